@@ -1,0 +1,1 @@
+"""Audits, campaigns, reports and the command line."""

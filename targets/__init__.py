@@ -1,0 +1,1 @@
+"""Turns code into something that runs: boards, manifests, toolchains and the emulator."""
