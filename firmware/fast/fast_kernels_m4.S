@@ -1,0 +1,200 @@
+/* The two kernels for the Cortex-M4, on 30-bit digits. Their contracts are in fast_internal.h, and
+ * fast_kernels.c explains the arithmetic. On any other core this file is empty.
+ *
+ * Both follow the AAPCS, use no IT block and no floating-point register, and use r9 as an ordinary
+ * callee-saved register.
+ */
+#include "fast_internal.h"
+
+#if FAST_ASSEMBLY
+
+    .syntax unified
+    .thumb
+
+.macro function name
+    .section .text.\name, "ax", %progbits
+    .balign 4
+    .global \name
+    .type \name, %function
+    .thumb_func
+\name:
+.endm
+
+/* int32_t fast_divsteps(transition *t, uint32_t f, uint32_t g, int32_t zeta)
+ *
+ * In: r0 t, r1 f, r2 g, r3 zeta.  Out: r0 zeta.  Clobbers: r1-r3, r12, flags.  Stack: 32 bytes.
+ */
+#define f    r1
+#define g    r2
+#define zeta r3
+#define uv   r4 /* The packed rows of the running 15 steps. */
+#define qr   r5
+#define sign r6
+#define swap r7
+#define a_uv r8 /* The packed rows of the 15 steps before. */
+#define a_qr r9
+#define runs r12
+
+/* Split the packed `row` into `left` and, in place, right. */
+.macro unpack left, row
+    sxth    \left, \row
+    sub     \row, \row, \left
+    asr     \row, \row, #16
+.endm
+
+function fast_divsteps
+    push    {r4-r9, lr}
+    mov     runs, #2
+    .balign 4
+1:  mov     a_uv, uv
+    mov     a_qr, qr
+    mov     uv, #-1
+    lsls    qr, uv, #16
+    .rept 15
+    and     sign, g, #1
+    and     swap, g, zeta, lsr #31
+    sub     sign, sign, swap, lsl #1
+    mla     g, sign, f, g
+    mla     qr, sign, uv, qr
+    eor     zeta, zeta, sign, asr #31
+    mla     f, swap, g, f
+    mla     uv, swap, qr, uv
+    subs    zeta, #1
+    lsrs    g, g, #1
+    lsls    uv, uv, #1
+    .endr
+    subs    runs, runs, #1
+    bne     1b
+
+    /* t = (r6 uv; r7 qr) (r1 a_uv; r2 a_qr) */
+    unpack  r1, a_uv
+    unpack  r2, a_qr
+    unpack  r6, uv
+    unpack  r7, qr
+    mul     r12, r6, r1
+    mla     r12, uv, r2, r12
+    str     r12, [r0]
+    mul     r12, r6, a_uv
+    mla     r12, uv, a_qr, r12
+    str     r12, [r0, #4]
+    mul     r12, r7, r1
+    mla     r12, qr, r2, r12
+    str     r12, [r0, #8]
+    mul     r12, r7, a_uv
+    mla     r12, qr, a_qr, r12
+    str     r12, [r0, #12]
+    mov     r0, zeta
+    pop     {r4-r9, pc}
+    .size fast_divsteps, . - fast_divsteps
+
+/* void fast_transform(column *state, size_t digits, const transition *t, uint32_t m_factor)
+ *
+ * In: r0 state, r1 digits, r2 t, r3 m_factor.  Clobbers: r0-r3, r12, flags.  Stack: 36 bytes.
+ */
+#define at   r0 /* The column being written. The next one is being read. */
+#define top  r1
+#define kd   r2 /* The multiples of m; until then, state and m_factor. */
+#define ke   r3
+#define x    r4 /* A digit of f or d. */
+#define y    r5 /* A digit of g or e. */
+#define x_lo r6 /* The 64-bit sums that give the new x and y. */
+#define x_hi r7
+#define y_lo r8
+#define y_hi r9
+#define u    r10
+#define v    r11
+#define q    r12
+#define r    lr
+
+/* The layout of a column. */
+#define F    0
+#define G    4
+#define D    8
+#define E    12
+#define M    16
+#define NEXT 20
+
+/* Multiply the digits at two offsets by t. `first` is smull to start the sums, smlal to go on. */
+.macro multiply first, x_offset, y_offset
+    ldr     x, [at, #\x_offset]
+    ldr     y, [at, #\y_offset]
+    \first  x_lo, x_hi, u, x
+    smlal   x_lo, x_hi, v, y
+    \first  y_lo, y_hi, q, x
+    smlal   y_lo, y_hi, r, y
+.endm
+
+/* Drop the low digit of a sum, leaving its carry in `lo` alone. */
+.macro carry lo, hi
+    lsr     \lo, \lo, #30
+    orr     \lo, \lo, \hi, lsl #2
+.endm
+
+/* Drop the low digit of both sums. */
+.macro shift_sums
+    carry   x_lo, x_hi
+    asrs    x_hi, x_hi, #30
+    carry   y_lo, y_hi
+    asr     y_hi, y_hi, #30
+.endm
+
+/* Store the low digit of both sums, and move on a column. */
+.macro store_digits x_offset, y_offset
+    bic     x, x_lo, #0xc0000000
+    str     x, [at, #\x_offset]
+    bic     y, y_lo, #0xc0000000
+    str     y, [at, #\y_offset]
+    adds    at, #NEXT
+.endm
+
+/* Store what is left of both sums as the signed top digits. */
+.macro store_tops x_offset, y_offset
+    carry   x_lo, x_hi
+    str     x_lo, [at, #\x_offset]
+    carry   y_lo, y_hi
+    str     y_lo, [at, #\y_offset]
+.endm
+
+function fast_transform
+    push    {r4-r11, lr}
+    ldm     r2, {u, v, q, r}
+    subs    r1, #1
+    add     r1, r1, r1, lsl #2
+    add     top, at, r1, lsl #2
+    mov     kd, at
+
+    multiply smull, F, G
+1:  shift_sums
+    multiply smlal, NEXT + F, NEXT + G
+    store_digits F, G
+    cmp     at, top
+    bne     1b
+    store_tops F, G
+
+    mov     at, kd
+    ldr     kd, [at, #M]
+    multiply smull, D, E
+    mov     x, kd
+    mul     kd, x_lo, ke
+    mul     ke, y_lo, ke
+    sbfx    kd, kd, #0, #30
+    sbfx    ke, ke, #0, #30
+    smlal   x_lo, x_hi, kd, x
+    smlal   y_lo, y_hi, ke, x
+2:  shift_sums
+    multiply smlal, NEXT + D, NEXT + E
+    ldr     x, [at, #NEXT + M]
+    smlal   x_lo, x_hi, kd, x
+    smlal   y_lo, y_hi, ke, x
+    store_digits D, E
+    cmp     at, top
+    bne     2b
+    store_tops D, E
+    pop     {r4-r11, pc}
+    .size fast_transform, . - fast_transform
+
+#endif
+
+#if defined(__linux__) && defined(__ELF__)
+    .section .note.GNU-stack, "", %progbits /* Or the linker makes the stack executable. */
+#endif
