@@ -91,12 +91,12 @@ function fast_divsteps
  *
  * In: r0 state, r1 digits, r2 t, r3 m_factor.  Clobbers: r0-r3, r12, flags.  Stack: 36 bytes.
  */
-#define at   r0 /* The column being written. The next one is being read. */
-#define top  r1
+#define at   r0 /* Where x was read from; y follows it, and in the second pass m follows y. */
+#define top  r1 /* The same place in the last column. */
 #define kd   r2 /* The multiples of m; until then, state and m_factor. */
 #define ke   r3
-#define x    r4 /* A digit of f or d. */
-#define y    r5 /* A digit of g or e. */
+#define x    r4 /* A digit of f in the first pass, of d in the second. */
+#define y    r5 /* A digit of g, then of e. */
 #define x_lo r6 /* The 64-bit sums that give the new x and y. */
 #define x_hi r7
 #define y_lo r8
@@ -106,90 +106,86 @@ function fast_divsteps
 #define q    r12
 #define r    lr
 
-/* The layout of a column. */
-#define F    0
-#define G    4
-#define D    8
-#define E    12
-#define M    16
-#define NEXT 20
+#define COLUMN 20 /* sizeof(column) */
 
-/* Multiply the digits at two offsets by t. `first` is smull to start the sums, smlal to go on. */
-.macro multiply first, x_offset, y_offset
-    ldr     x, [at, #\x_offset]
-    ldr     y, [at, #\y_offset]
-    \first  x_lo, x_hi, u, x
+/* Start the sums from the first column. */
+.macro first_column
+    ldr     x, [at]
+    ldr     y, [at, #4]
+    smull   x_lo, x_hi, u, x
     smlal   x_lo, x_hi, v, y
-    \first  y_lo, y_hi, q, x
+    smull   y_lo, y_hi, q, x
     smlal   y_lo, y_hi, r, y
 .endm
 
-/* Drop the low digit of a sum, leaving its carry in `lo` alone. */
+/* Drop the low digit of a sum. What is left fits `lo`. */
 .macro carry lo, hi
     lsr     \lo, \lo, #30
     orr     \lo, \lo, \hi, lsl #2
 .endm
 
-/* Drop the low digit of both sums. */
-.macro shift_sums
+/* Carry the sums into the next column, and add its products. */
+.macro next_column
     carry   x_lo, x_hi
     asrs    x_hi, x_hi, #30
     carry   y_lo, y_hi
     asr     y_hi, y_hi, #30
+    ldr     y, [at, #COLUMN + 4]
+    ldr     x, [at, #COLUMN]!
+    smlal   x_lo, x_hi, v, y
+    smlal   x_lo, x_hi, u, x
+    smlal   y_lo, y_hi, q, x
+    smlal   y_lo, y_hi, r, y
 .endm
 
-/* Store the low digit of both sums, and move on a column. */
-.macro store_digits x_offset, y_offset
+/* Add the multiples of the digit of m in x. */
+.macro add_multiples
+    smlal   x_lo, x_hi, kd, x
+    smlal   y_lo, y_hi, ke, x
+.endm
+
+/* Store the sums' low digits one column down, which divides by 2^30. Repeat from `loop` up to the
+ * last column, which takes the signed rest. */
+.macro store_and_repeat loop
     bic     x, x_lo, #0xc0000000
-    str     x, [at, #\x_offset]
+    str     x, [at, #-COLUMN]
     bic     y, y_lo, #0xc0000000
-    str     y, [at, #\y_offset]
-    adds    at, #NEXT
-.endm
-
-/* Store what is left of both sums as the signed top digits. */
-.macro store_tops x_offset, y_offset
+    str     y, [at, #4 - COLUMN]
+    cmp     at, top
+    bne     \loop
     carry   x_lo, x_hi
-    str     x_lo, [at, #\x_offset]
+    str     x_lo, [at]
     carry   y_lo, y_hi
-    str     y_lo, [at, #\y_offset]
+    str     y_lo, [at, #4]
 .endm
 
 function fast_transform
     push    {r4-r11, lr}
     ldm     r2, {u, v, q, r}
     subs    r1, #1
-    add     r1, r1, r1, lsl #2
-    add     top, at, r1, lsl #2
+    movs    x, #COLUMN
+    mla     top, r1, x, at
     mov     kd, at
 
-    multiply smull, F, G
-1:  shift_sums
-    multiply smlal, NEXT + F, NEXT + G
-    store_digits F, G
-    cmp     at, top
-    bne     1b
-    store_tops F, G
+    first_column
+    .balign 4
+1:  next_column
+    store_and_repeat 1b
 
-    mov     at, kd
-    ldr     kd, [at, #M]
-    multiply smull, D, E
-    mov     x, kd
+    add     at, kd, #8
+    adds    top, #8
+    first_column
+    ldr     x, [at, #8]
     mul     kd, x_lo, ke
     mul     ke, y_lo, ke
     sbfx    kd, kd, #0, #30
     sbfx    ke, ke, #0, #30
-    smlal   x_lo, x_hi, kd, x
-    smlal   y_lo, y_hi, ke, x
-2:  shift_sums
-    multiply smlal, NEXT + D, NEXT + E
-    ldr     x, [at, #NEXT + M]
-    smlal   x_lo, x_hi, kd, x
-    smlal   y_lo, y_hi, ke, x
-    store_digits D, E
-    cmp     at, top
-    bne     2b
-    store_tops D, E
+    add_multiples
+    .balign 4
+2:  next_column
+    ldr     x, [at, #8]
+    add_multiples
+    store_and_repeat 2b
     pop     {r4-r11, pc}
     .size fast_transform, . - fast_transform
 

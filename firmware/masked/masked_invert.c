@@ -24,6 +24,14 @@
  * it restores r4-r11, so masked_invert itself never holds more than pointers. */
 #define PHASE static __attribute__((noinline))
 
+/* No less than the stack that multiply() takes with its callees. The inversion goes deeper, but
+ * no other phase follows it down there. */
+#ifdef __OPTIMIZE__
+#define SCRUB_BYTES 256
+#else
+#define SCRUB_BYTES 640
+#endif
+
 typedef struct {
     const uint32_t *m;
     size_t words;
@@ -41,15 +49,13 @@ PHASE void scrub(void)
                      "movs r2, #0\n"
                      "movs r3, #0\n"
                      "mov r12, r0\n"
-                     ".rept 10\n" /* 160 bytes: more than any phase but the inversion takes. */
-                     "push {r0-r3}\n"
-                     ".endr\n"
+                     ".rept %c0\n push {r0-r3}\n .endr\n"
                      "pop {r0-r3}\n"
-                     "add sp, #144\n"
+                     ".rept %c0 - 1\n add sp, #16\n .endr\n"
                      "muls r0, r1, r0\n"
                      "adds r0, r2, r3\n"
                      :
-                     :
+                     : "i"(SCRUB_BYTES / 16)
                      : "r0", "r1", "r2", "r3", "r12", "cc", "memory");
 #endif
 }
@@ -96,12 +102,6 @@ PHASE void subtract(uint32_t *a, uint32_t top, const uint32_t *b, const modulus 
     add_masked(a, mod->m, top + (uint32_t)(sum >> 32) - 1, mod->words);
 }
 
-/* a = a + b mod m. */
-PHASE void add(uint32_t *a, const uint32_t *b, const modulus *mod)
-{
-    subtract(a, add_masked(a, b, UINT32_MAX, mod->words), mod->m, mod);
-}
-
 PHASE void clear(volatile uint32_t *a, size_t words)
 {
     for (size_t i = 0; i < words; i++)
@@ -139,6 +139,15 @@ PHASE void make_nonzero(uint32_t *a, size_t words)
     a[0] |= is_zero(any);
 }
 
+/* a = 1 / (a + b) - s. Returns whether the inverse exists. */
+PHASE int invert_sum(uint32_t *a, const uint32_t *b, const uint32_t *s, const modulus *mod)
+{
+    subtract(a, add_masked(a, b, UINT32_MAX, mod->words), mod->m, mod);
+    int found = fast_invert(a, a, mod->m, mod->words);
+    subtract(a, 0, s, mod);
+    return found;
+}
+
 int masked_invert(uint32_t *out0, uint32_t *out1, const uint32_t *x0, const uint32_t *x1,
                   const uint32_t *random, const uint32_t *m, size_t words)
 {
@@ -163,9 +172,7 @@ int masked_invert(uint32_t *out0, uint32_t *out1, const uint32_t *x0, const uint
     multiply(b, r, x1, words, &mod);
     scrub();
 
-    add(a, b, &mod);
-    int found = fast_invert(a, a, m, words);
-    subtract(a, 0, s, &mod);
+    int found = invert_sum(a, b, s, &mod);
     scrub();
 
     multiply(out0, r, a, words, &mod);
