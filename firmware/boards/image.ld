@@ -1,0 +1,37 @@
+/* Layout of a bootable image. The build puts the board's FLASH and RAM regions before this text.
+ *
+ * RAM, from the bottom: data, bss, the operands of the call, then the stack growing down.
+ */
+ENTRY(image_reset)
+
+SECTIONS
+{
+    .text : {
+        KEEP(*(.vectors))
+        *(.text .text.*)
+    } > FLASH
+
+    .rodata : ALIGN(4) {
+        *(.rodata .rodata.*)
+        . = ALIGN(4);
+    } > FLASH
+
+    .data : ALIGN(4) {
+        image_data_start = .;
+        *(.data .data.*)
+        . = ALIGN(4);
+        image_data_end = .;
+    } > RAM AT > FLASH
+    image_data_source = LOADADDR(.data);
+
+    .bss (NOLOAD) : ALIGN(8) {
+        image_bss_start = .;
+        *(.bss .bss.* COMMON)
+        . = ALIGN(8);
+        image_bss_end = .;
+    } > RAM AT > RAM
+
+    image_stack_top = ORIGIN(RAM) + LENGTH(RAM);
+
+    /DISCARD/ : { *(.ARM.exidx* .ARM.extab*) }
+}

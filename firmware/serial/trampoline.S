@@ -1,0 +1,59 @@
+/* uint32_t call_trampoline(struct call *call)
+ *
+ * In assembly so that, with any compiler, only the branch lies between the rising edge and the
+ * callee's first instruction. ARMv6-M instructions only: one version serves every core.
+ */
+    .syntax unified
+    .thumb
+
+    /* struct call, in call.c */
+    .equ STACKED, 16
+    .equ CALLEE, 48
+    .equ RAISE, 52
+    .equ LOWER, 60
+    .equ COUNTER, 68
+    .equ BEFORE, 72
+    .equ AFTER, 76
+
+    .section .text.call_trampoline, "ax", %progbits
+    .balign 4
+    .global call_trampoline
+    .type call_trampoline, %function
+call_trampoline:
+    push    {r4-r7, lr}
+    sub     sp, #36                 /* eight arguments, and alignment to 8 bytes */
+    movs    r7, r0
+    adds    r0, #STACKED
+    mov     r1, sp
+    ldmia   r0!, {r2-r5}
+    stmia   r1!, {r2-r5}
+    ldmia   r0!, {r2-r5}
+    stmia   r1!, {r2-r5}
+    mov     r12, r7                 /* Whatever r12 held may have come from a secret. */
+    movs    r0, r7
+    ldmia   r0, {r0-r3}
+
+    ldr     r4, [r7, #COUNTER]
+    ldr     r4, [r4]
+    str     r4, [r7, #BEFORE]
+    ldr     r6, [r7, #CALLEE]
+    ldr     r4, [r7, #RAISE]
+    ldr     r5, [r7, #RAISE + 4]
+    str     r5, [r4]
+    blx     r6
+    ldr     r4, [r7, #LOWER]
+    ldr     r5, [r7, #LOWER + 4]
+    str     r5, [r4]
+    ldr     r4, [r7, #COUNTER]
+    ldr     r4, [r4]
+    str     r4, [r7, #AFTER]
+
+    add     sp, #36
+    pop     {r4-r7, pc}
+    .size call_trampoline, . - call_trampoline
+
+    .global call_nothing
+    .type call_nothing, %function
+call_nothing:
+    bx      lr
+    .size call_nothing, . - call_nothing
