@@ -1,5 +1,8 @@
 """The errors that are the user's to mend. The command line prints them without a traceback."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class LeaklabError(Exception):
     """Bad usage or input. The message names the cause."""
@@ -13,3 +16,19 @@ class MissingExtraError(LeaklabError):
             f"{purpose} needs the package {package}. "
             f'In a clone of leaklab, install it with: pip install ".[{extra}]"'
         )
+
+
+class UnsupportedError(LeaklabError):
+    """An implementation cannot take this modulus, or does not fit this board."""
+
+
+class FirmwareError(LeaklabError):
+    """The code under test faulted, hung or gave a wrong answer."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or all of them when none is near."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    if near := difflib.get_close_matches(word.lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[near[0]]}?"
+    return f"Choose from: {', '.join(sorted(by_lower.values()))}."

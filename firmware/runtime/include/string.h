@@ -1,0 +1,10 @@
+#pragma once
+#include <stddef.h>
+
+void *memcpy(void *restrict to, const void *restrict from, size_t size);
+void *memmove(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+
+/* Both stop at the first byte that settles the answer, as a C library's do. */
+int memcmp(const void *a, const void *b, size_t size);
+size_t strlen(const char *text);

@@ -1,0 +1,76 @@
+/* What compilers and libraries expect of a C library. All weak: the user's own take precedence. */
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WEAK __attribute__((weak))
+
+typedef uint32_t __attribute__((may_alias)) word;
+
+WEAK void *memcpy(void *restrict to, const void *restrict from, size_t size)
+{
+    size_t i = 0;
+    if (((uintptr_t)to | (uintptr_t)from) % 4 == 0)
+        for (; i + 4 <= size; i += 4)
+            *(word *)((char *)to + i) = *(const word *)((const char *)from + i);
+    for (; i < size; i++)
+        ((char *)to)[i] = ((const char *)from)[i];
+    return to;
+}
+
+WEAK void *memmove(void *to, const void *from, size_t size)
+{
+    int forwards = (uintptr_t)to < (uintptr_t)from;
+    for (size_t n = 0; n < size; n++) {
+        size_t i = forwards ? n : size - 1 - n;
+        ((char *)to)[i] = ((const char *)from)[i];
+    }
+    return to;
+}
+
+WEAK void *memset(void *to, int byte, size_t size)
+{
+    size_t i = 0;
+    if ((uintptr_t)to % 4 == 0)
+        for (; i + 4 <= size; i += 4)
+            *(word *)((char *)to + i) = (uint8_t)byte * 0x01010101u;
+    for (; i < size; i++)
+        ((char *)to)[i] = (char)byte;
+    return to;
+}
+
+WEAK int memcmp(const void *a, const void *b, size_t size)
+{
+    const uint8_t *x = a, *y = b;
+    for (size_t i = 0; i < size; i++)
+        if (x[i] != y[i])
+            return x[i] - y[i];
+    return 0;
+}
+
+WEAK size_t strlen(const char *text)
+{
+    size_t length = 0;
+    while (text[length])
+        length++;
+    return length;
+}
+
+WEAK void abort(void)
+{
+    __builtin_trap();
+}
+
+/* clang calls these names of the Arm run-time ABI, each also in two aligned forms. */
+#define AEABI(name, parameters, call)                                                              \
+    WEAK void __aeabi_##name parameters                                                            \
+    {                                                                                              \
+        call;                                                                                      \
+    }                                                                                              \
+    WEAK void __aeabi_##name##4 parameters __attribute__((alias("__aeabi_" #name)));               \
+    WEAK void __aeabi_##name##8 parameters __attribute__((alias("__aeabi_" #name)))
+
+AEABI(memcpy, (void *to, const void *from, size_t size), memcpy(to, from, size));
+AEABI(memmove, (void *to, const void *from, size_t size), memmove(to, from, size));
+AEABI(memset, (void *to, size_t size, int byte), memset(to, byte, size));
+AEABI(memclr, (void *to, size_t size), memset(to, 0, size));

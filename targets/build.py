@@ -1,0 +1,153 @@
+"""From an implementation to the firmware that the simulator judges."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from leaklab.targets.boards import DEFAULT_BOARD, Board, load_board
+from leaklab.targets.elf import Program, is_executable
+from leaklab.targets.errors import LeaklabError
+from leaklab.targets.manifest import FIRMWARE, SOURCE_SUFFIXES, Implementation, load_implementation
+from leaklab.targets.moduli import modulus_name
+from leaklab.targets.operations import Operation
+from leaklab.targets.toolchain import Toolchain
+
+RUNTIME = FIRMWARE / "runtime"
+
+
+@dataclass(frozen=True)
+class Target:
+    """What to build, and for what."""
+
+    implementation: Implementation
+    operation: Operation
+    board: Board
+    toolchain: Toolchain
+
+    @staticmethod
+    def load(
+        target: str | Path,
+        *,
+        modulus: str | int | None = None,
+        board: str = DEFAULT_BOARD,
+        compiler: str | None = None,
+        level: str = "2",
+        randomness: bool = True,
+    ) -> "Target":
+        """Resolve the names that a user gives. Nothing is compiled yet."""
+        implementation = load_implementation(target)
+        operation = implementation.bind(modulus, randomness)
+        return Target(implementation, operation, load_board(board), Toolchain.find(compiler, level))
+
+    @property
+    def name(self) -> str:
+        return self.implementation.name
+
+    @property
+    def symbols(self) -> list[str]:
+        """The measured function, then the set-up function if there is one."""
+        manifest = self.implementation.manifest
+        return [manifest.function, *filter(None, [manifest.setup])]
+
+    @property
+    def prebuilt(self) -> Path | None:
+        """The linked ELF file, when the user brought one."""
+        first, *others = self.implementation.sources
+        return first if not others and not _is_source(first) and is_executable(first) else None
+
+    def objects(self) -> list[Path]:
+        """Object files of the implementation, of what it calls and of the C runtime."""
+        runtime = [
+            self.toolchain.compile(source, self.board, ["-O2", "-fno-builtin"])
+            for source in sorted(RUNTIME.glob("*.c"))
+        ]
+        own = dict(self._objects(self.implementation))
+        return [*own.values(), *runtime]
+
+    def _objects(self, implementation: Implementation) -> list[tuple[Path, Path]]:
+        """Pairs of source and object. Parts may share a source, which is linked once."""
+        flags = preprocessor_flags(implementation, self.operation.words, self.board.ram.size)
+        pairs = [pair for part in implementation.parts.values() for pair in self._objects(part)]
+        for source in implementation.sources:
+            built = (
+                self.toolchain.compile(source, self.board, flags) if _is_source(source) else None
+            )
+            pairs.append((source, built or source))
+        return pairs
+
+
+@dataclass(frozen=True)
+class Firmware:
+    """A target, built."""
+
+    target: Target
+    program: Program
+
+    def provenance(self) -> dict[str, Any]:
+        """What it is and how it was made, as JSON."""
+        target, toolchain = self.target, self.target.toolchain
+        if target.prebuilt:
+            compiler = {"name": "prebuilt", "version": self.program.producer(), "flags": []}
+        else:
+            flags = toolchain.flags(target.board)
+            compiler = {"name": toolchain.compiler, "version": toolchain.version, "flags": flags}
+        return {
+            "name": target.name,
+            "summary": target.implementation.manifest.summary,
+            "operation": target.implementation.manifest.operation,
+            "claims": target.implementation.claims,
+            "modulus": f"{target.operation.modulus:x}",
+            "modulus_name": modulus_name(target.operation.modulus),
+            "board": target.board.name,
+            "core": target.board.core,
+            "compiler": compiler,
+            "firmware_sha256": self.program.sha256,
+        }
+
+
+def build(target: Target) -> Firmware:
+    """Compile and link, or take the user's ELF file as it is."""
+    path = target.prebuilt
+    if path is None:
+        flash, ram = target.board.flash, target.board.ram
+        script = Template((RUNTIME / "simulation.ld").read_text()).substitute(
+            flash_start=flash.start, flash_size=flash.size, ram_start=ram.start, ram_size=ram.size
+        )
+        path = target.toolchain.link(target.objects(), target.board, script, target.symbols)
+    program = Program(path)
+    for symbol in target.symbols:
+        if symbol not in program.functions:
+            raise LeaklabError(
+                f"{target.name} does not define the function {symbol}.{_hint(symbol)}"
+            )
+    return Firmware(target, program)
+
+
+def preprocessor_flags(implementation: Implementation, words: int, ram: int) -> list[str]:
+    """Its -I and -D flags. For each part it gets MACRO, and MACRO_SETUP and MACRO_SHARED if so."""
+    defines = {
+        name: str(value).replace("{words}", str(words)).replace("{ram}", str(ram))
+        for name, value in implementation.manifest.defines.items()
+    }
+    for macro, part in implementation.parts.items():
+        defines[macro] = part.manifest.function
+        if part.manifest.setup:
+            defines[f"{macro}_SETUP"] = part.manifest.setup
+        if part.manifest.shared:
+            defines[f"{macro}_SHARED"] = "1"
+    folders = [f"-I{folder}" for folder in implementation.include]
+    return [*folders, *(f"-D{name}={value}" for name, value in defines.items())]
+
+
+def _is_source(path: Path) -> bool:
+    return path.suffix.lower() in SOURCE_SUFFIXES
+
+
+def _hint(symbol: str) -> str:
+    if symbol != "invert":
+        return " It must not be static."
+    return (
+        " Without a manifest it needs, not static:\n"
+        "  int invert(uint32_t *out, const uint32_t *x, const uint32_t *m, size_t words);"
+    )

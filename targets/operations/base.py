@@ -1,0 +1,94 @@
+"""The interface between one kind of function and everything that runs it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from random import Random
+from typing import ClassVar, Literal
+
+from leaklab.targets.moduli import DEFAULT_MODULUS
+from leaklab.targets.operations.edges import edge_values
+
+Values = dict[str, int]
+"""Arguments' contents, by name."""
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A buffer of `size` bytes that is passed by address, or a 32-bit `value` passed as it is."""
+
+    name: str
+    kind: Literal["input", "output", "value"]
+    size: int = 4
+    byteorder: Literal["little", "big"] = "little"
+
+    def encode(self, value: int) -> bytes:
+        return value.to_bytes(self.size, self.byteorder)
+
+    def decode(self, data: bytes) -> int:
+        return int.from_bytes(data, self.byteorder)
+
+
+class Operation(ABC):
+    """One kind of function, bound to a modulus.
+
+    A secret and a result are each one integer. The defaults suit a secret below the modulus.
+    """
+
+    name: ClassVar[str]
+    default_modulus: ClassVar[str] = DEFAULT_MODULUS
+
+    def __init__(self, modulus: int) -> None:
+        """Raises UnsupportedError for a modulus that the operation has no meaning for."""
+        self.modulus = modulus
+        self.words = (modulus.bit_length() + 31) // 32
+
+    @property
+    @abstractmethod
+    def arguments(self) -> tuple[Argument, ...]:
+        """The function's parameters, in order."""
+
+    @property
+    def setup_arguments(self) -> tuple[str, ...]:
+        """Which of them a set-up call takes."""
+        return ("m", "words")
+
+    @property
+    def public(self) -> Values:
+        """The inputs that are the same in every run. All others count as secret."""
+        return {"m": self.modulus, "words": self.words}
+
+    @property
+    def cycle_limit(self) -> int:
+        """A run that takes longer is taken for an endless loop."""
+        return 50_000_000 * max(1, self.words // 8) ** 2
+
+    def random_secret(self, rng: Random) -> int:
+        return rng.randrange(1, self.modulus)
+
+    def edge_secrets(self) -> list[int]:
+        """Secrets that show leaks and faults which random ones miss."""
+        return edge_values(self.modulus)
+
+    @abstractmethod
+    def inputs(self, secret: int, rng: Random) -> Values:
+        """Contents for the inputs that are not `public`. Masks and the like come from `rng`."""
+
+    def given(self, value: int, rng: Random) -> Values:
+        """As `inputs`, for a value that the user typed."""
+        return self.inputs(value % self.modulus, rng)
+
+    def result(self, outputs: Values, returned: int) -> int | None:
+        """What a run produced, or None when the function says that there is no result."""
+        return outputs["out"] if returned else None
+
+    @abstractmethod
+    def expected(self, inputs: Values) -> int | None:
+        """The right result."""
+
+    def is_right(self, inputs: Values, result: int | None) -> bool:
+        """Override where a result is cheaper to check than to compute."""
+        return result == self.expected(inputs)
+
+    def number(self, name: str, kind: Literal["input", "output"]) -> Argument:
+        """An argument as wide as the modulus, in little-endian limbs."""
+        return Argument(name, kind, 4 * self.words)
