@@ -1,0 +1,40 @@
+"""Finds and reads campaign files."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+from leaklab.campaigns import kinds
+from leaklab.campaigns.runner.model import Campaign
+from leaklab.targets.documents import read_document, read_table
+from leaklab.targets.errors import LeaklabError, suggestion
+
+_READY_MADE = Path(__file__).parents[1] / "ready"
+
+
+def ready_made() -> dict[str, Path]:
+    """The campaigns that come with leaklab, by name."""
+    return {path.stem: path for path in sorted(_READY_MADE.glob("*.toml"))}
+
+
+def find_campaign(campaign: str | Path) -> Path:
+    """The file itself, or the ready-made campaign of that name."""
+    path = Path(campaign)
+    if path.is_file() or path.suffix or len(path.parts) > 1:
+        return path
+    known = ready_made()
+    if path.name not in known:
+        raise LeaklabError(f"There is no campaign {path.name!r}. {suggestion(path.name, known)}")
+    return known[path.name]
+
+
+def read_campaign(path: Path) -> Campaign:
+    """The file as an instance of its kind. Mistakes are named by key."""
+    kind = str(read_table(path).get("kind", Campaign.model_fields["kind"].default))
+    known = {m.name.replace("_", "-"): m.name for m in pkgutil.iter_modules(kinds.__path__)}
+    if kind not in known:
+        raise LeaklabError(
+            f"{path} has mistakes:\n  kind: there is no kind {kind!r}. {suggestion(kind, known)}"
+        )
+    model: type[Campaign] = importlib.import_module(f"{kinds.__name__}.{known[kind]}").KIND
+    return read_document(path, model)
