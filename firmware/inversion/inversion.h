@@ -43,4 +43,8 @@ void bos_setup(const uint32_t *m, size_t words);
 /* d = 1 / e mod phi, in constant time. phi is even and secret; e < phi is public. */
 int rsa_exponent(uint32_t *d, const uint32_t *e, const uint32_t *phi, size_t words);
 
+/* The same, with another inversion than hdby_invert. Its modulus will be e. */
+int rsa_exponent_with(binary_operation *invert, uint32_t *d, const uint32_t *e, const uint32_t *phi,
+                      size_t words);
+
 #endif

@@ -21,9 +21,10 @@ int sict_table_invert(uint32_t *out, const uint32_t *x, const uint32_t *m, size_
         sict_step_values(sort[0], sort[1], row, words);
         sict_step_cofactors(sort[0] + words, sort[1] + words, row, m, words);
         uint32_t s = word_hide(~limbs_less(sort[1], sort[0], words) & 1u), z = word_hide(s ^ 1u);
+        /* The look-ups. word_hide keeps them here, where a compiler would call memcpy. */
         for (size_t i = 0; i < 2 * words; i++) {
-            larger[i] = sort[s][i];  /* The look-up: a secret index. */
-            smaller[i] = sort[z][i]; /* And its complement. */
+            larger[i] = word_hide(sort[s][i]);
+            smaller[i] = word_hide(sort[z][i]);
         }
     }
     uint32_t *q = larger + words;
