@@ -101,11 +101,16 @@ class Store:
     ) -> Iterator[Batch]:
         """Every trace, as `read` gives it, `size` at a time (default: about 4 M samples)."""
         first, last = window or (0, self.shortest)
-        size = size or min(max(1, BATCH_SAMPLES // max(1, last - first)), BATCH_TRACES)
+        size = size or self.batch_size(last - first)
         for start in range(0, len(self), size):
             stop = min(start + size, len(self))
             values = {name: self.field(name, start, stop) for name in fields}
             yield Batch(slice(start, stop), self.read(start, stop, window), values)
+
+    @staticmethod
+    def batch_size(samples: int) -> int:
+        """How many traces of that length to hold at once."""
+        return min(max(1, BATCH_SAMPLES // max(1, samples)), BATCH_TRACES)
 
     def verify(self) -> None:
         """Check every chunk."""

@@ -67,7 +67,7 @@ class StoreWriter:
                     self._resume()
                 elif not overwrite:
                     raise _exists(self.path, "--resume to go on with it, or --overwrite")
-            self.tally = self._record.tally
+            self.provenance, self.tally = self._record.provenance, self._record.tally
             self.commit()
             self._remove_unrecorded()
 
@@ -118,6 +118,7 @@ class StoreWriter:
 
     def commit(self) -> None:
         """Make everything appended so far, and the tally, survive a crash."""
+        self._record.provenance = json.loads(json.dumps(self.provenance))
         self._record.tally = json.loads(json.dumps(self.tally))
         with self._writing():
             for column in self._columns.values():

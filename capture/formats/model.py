@@ -1,0 +1,142 @@
+"""What every reader takes and gives. A reader raises ValueError, and the importer adds the path."""
+
+import importlib
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.targets.errors import LeaklabError, MissingExtraError
+
+MAX_TRACE_SAMPLES = 1 << 28
+MAX_LOADED_BYTES = 1 << 31  # For what cannot be read piece by piece.
+
+
+@dataclass(frozen=True)
+class Lazy:
+    """An array that stays in its file until a slice of its rows is asked for."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    rows: Callable[[int, int], NDArray[Any]]
+    columns: Callable[[int, int], NDArray[Any]] | None = None
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        start, stop, _ = rows.indices(len(self))
+        return self.rows(start, stop)
+
+
+class Text(np.ndarray[Any, np.dtype[np.uint8]]):
+    """Rows of bytes that were text in the file, and so are no samples."""
+
+
+Array = NDArray[Any] | Lazy
+Ragged = list[NDArray[Any]]
+Named = dict[str, Array | Ragged]
+
+
+@dataclass(frozen=True)
+class Options:
+    channel: str | None = None
+    transpose: bool = False
+    limit: int | None = None
+    clip: float | None = None
+
+
+@dataclass
+class TraceSet:
+    """Traces with their per-trace fields, facts about them all, and remarks for the user."""
+
+    traces: Array | Ragged
+    fields: dict[str, Array] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def size(array: Array | Ragged) -> int:
+    return sum(map(len, array)) if isinstance(array, list) else math.prod(array.shape)
+
+
+def check_loadable(count: int) -> None:
+    if count > MAX_LOADED_BYTES:
+        raise ValueError(
+            f"it would take {count / 2**30:,.1f} GiB of memory at once, and the limit is "
+            f"{MAX_LOADED_BYTES >> 30} GiB; split it, or save it as .npy or HDF5, a trace to a row"
+        )
+
+
+def load(array: Array) -> NDArray[Any]:
+    check_loadable(size(array) * array.dtype.itemsize)
+    return array[:] if array.shape else np.asarray(array)
+
+
+def transposed(array: Array) -> Array:
+    if not isinstance(array, Lazy) or not array.columns:
+        return load(array).T
+    rows, columns = array.rows, array.columns
+    return Lazy(
+        array.shape[::-1], array.dtype, lambda a, b: columns(a, b).T, lambda a, b: rows(a, b).T
+    )
+
+
+def repeated(row: NDArray[Any], count: int) -> NDArray[Any]:
+    return np.broadcast_to(row, (count, *row.shape))
+
+
+def member(records: Array, name: str) -> Array:
+    """One member of an array of records."""
+    if not isinstance(records, Lazy):
+        return records[name]
+    kind = records.dtype[name]
+    return Lazy((*records.shape, *kind.shape), kind.base, lambda a, b: records.rows(a, b)[name])
+
+
+def file_rows(
+    file: IO[bytes], end: int, dtype: np.dtype[Any], shape: tuple[int, ...], start: int
+) -> Lazy:
+    """The array at `start` in a file of `end` bytes. Memory maps would pile up resident pages."""
+    if min(shape) < 0:
+        raise ValueError(f"it is damaged: its header gives the shape {shape}")
+    row = math.prod(shape[1:]) * dtype.itemsize
+    if (needed := start + shape[0] * row) > end:
+        raise ValueError(f"it is truncated: its header promises {needed:,} bytes, not {end:,}")
+
+    def read(first: int, last: int) -> NDArray[Any]:
+        file.seek(start + first * row)
+        data = file.read((last - first) * row)
+        return np.frombuffer(data, dtype).reshape(last - first, *shape[1:])
+
+    return Lazy(shape, dtype, read)
+
+
+def optional_package(name: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise MissingExtraError(purpose, name, "formats") from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in any failure. Parsers meet a damaged file with every kind of exception."""
+    try:
+        yield
+    except LeaklabError:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno and error.filename:
+            cause = f"{error.strerror}" + f": {error.filename}" * (error.filename != str(path))
+        elif type(error) is ValueError:
+            cause = str(error)
+        else:
+            cause = f"it is truncated, damaged or of another kind ({error or type(error).__name__})"
+        raise LeaklabError(f"cannot read {path}: {cause}") from error

@@ -1,0 +1,66 @@
+"""What the names in other people's files mean."""
+
+import re
+from collections.abc import Sequence
+
+_FIELDS = {
+    "plaintext": r"p_?texts?|plain_?(te?xts?)?|text_?ins?|pts?",
+    "ciphertext": r"c_?texts?|c[iy]pher_?(te?xts?)?|text_?outs?|cts?",
+    "key": r"(known_?)?keys?(_?list)?",
+    "classes": r"class(es)?",
+    "labels": r"labels?",
+    "input": r"inputs?",
+    "output": r"outputs?",
+    "masks": r"masks?",
+}
+_AXIS = r"x|t|x-axis|n[ro]|index|sequence|sample|points?|seconds?|time.*|zeit|temps|in [mµun]?s"
+
+
+def known_field(name: str) -> str | None:
+    """The usual name for a field that tools spell in many ways, such as pText or textin_array."""
+    for usual, spellings in _FIELDS.items():
+        if re.fullmatch(rf"({spellings})(_array)?", name, re.IGNORECASE):
+            return usual
+    return None
+
+
+def field_name(name: str) -> str:
+    """A name that the store accepts."""
+    parts = (re.sub(r"[^\w-]+", "_", part).strip("_-")[:100] or "field" for part in name.split("/"))
+    return known_field(name) or "/".join(parts)
+
+
+def is_traces(name: str) -> bool:
+    return bool(re.fullmatch(r"(?i)((power|em|raw)_?)?(trace|wave(form)?|sample)s?(_array)?", name))
+
+
+def is_channel(name: str) -> bool:
+    return bool(re.match(r"(?i)(ch|chan|c)[ _]?\d|(channel|kanal|canal)", name))
+
+
+def is_axis(name: str) -> bool:
+    return bool(re.fullmatch(rf"(?i)({_AXIS})\s*([(\[].*)?", name))
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts "trace 2" before "trace 10"."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def pick_channel(names: Sequence[str], wanted: str | None) -> int:
+    """The first, or the one called `wanted` ("2" and "B" fit CH2 and Channel B), or the n-th."""
+    if wanted is None:
+        return 0
+    word = re.escape(wanted)
+    for pattern in (word, rf"(?i){word}(/.*)?", rf"(?i)(.*[ _/]|ch?|channel){word}( ?[(\[].*)?"):
+        found = [index for index, name in enumerate(names) if re.fullmatch(pattern, name)]
+        if len(found) == 1:
+            return found[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    raise ValueError(f"it has no channel {wanted!r}; choose from {listing(names)}")
+
+
+def listing(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")

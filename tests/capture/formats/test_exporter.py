@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import trsfile
+
+from leaklab.capture.formats import export_traces
+from leaklab.capture.store import reader
+from leaklab.targets.errors import LeaklabError
+from support.trace_files import make_store, noise
+
+TRACES = np.random.default_rng(0).integers(0, 256, (7, 40), np.uint8)
+FIELDS = {
+    "classes": np.arange(7) % 2,
+    "inputs/x": TRACES[:, :8],
+    "cycles": np.arange(7, dtype="u4"),
+}
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "BATCH_TRACES", 3)
+    return make_store(tmp_path / "store", TRACES, **FIELDS)
+
+
+def test_npy_is_a_plain_array(tmp_path, store):
+    out = tmp_path / "a.npy"
+    assert export_traces(store, out) == []
+    assert np.load(out).dtype == np.uint8 and np.array_equal(np.load(out), TRACES)
+    with pytest.raises(LeaklabError, match="already exists"):
+        export_traces(store, out)
+    export_traces(store, out, window=(5, 9), overwrite=True)
+    assert np.array_equal(np.load(out), TRACES[:, 5:9])
+    export_traces(store, out, field="classes", overwrite=True)
+    assert np.array_equal(np.load(out), FIELDS["classes"])
+
+
+@pytest.mark.parametrize("name", ["a.trs", "a.h5", "a.ets"])
+def test_round_trip(tmp_path, store, imported, name):
+    export_traces(store, tmp_path / name)
+    back = imported(tmp_path / name)
+    assert np.array_equal(back.read(), TRACES)
+    assert all(np.array_equal(back.field(field), values) for field, values in FIELDS.items())
+
+
+def test_trsfile_reads_the_export(tmp_path, store):
+    export_traces(store, tmp_path / "a.trs")
+    with trsfile.open(tmp_path / "a.trs") as traces:
+        assert np.array_equal([trace.samples for trace in traces], TRACES)
+        assert list(traces[6].parameters["inputs/x"].value) == TRACES[6, :8].tolist()
+
+
+def test_every_loss_is_named(tmp_path):
+    store = make_store(tmp_path / "store", [noise(5), noise(3)])
+    cut, rounded = export_traces(store, tmp_path / "a.trs")
+    assert "cut to their common part" in cut and "Rounded" in rounded
+    assert export_traces(store, tmp_path / "a.npy", pad=True) == []
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy")[1], [*noise(3), np.nan, np.nan])
+
+
+def test_a_damaged_store_leaves_no_file(tmp_path, store):
+    (store.path / "samples/c.0").unlink()
+    with pytest.raises(LeaklabError, match="damaged"):
+        export_traces(store, tmp_path / "a.npy")
+    assert list(tmp_path.iterdir()) == [store.path]
