@@ -1,0 +1,1 @@
+"""Analyses of stored traces, whether simulated, captured or imported."""

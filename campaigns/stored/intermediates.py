@@ -1,0 +1,125 @@
+"""A value for each trace, named in a few characters: `cycles`, `plaintext:0`, `aes-sbox:3.7`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.capture.store import Store
+from leaklab.targets.errors import LeaklabError
+
+AES_SBOX = "aes-sbox"
+WEIGHTS = np.array([byte.bit_count() for byte in range(256)], np.uint8)
+
+_SYNTAX = re.compile(r"(?P<name>[^:]+)(:(?P<first>\d+)(-(?P<last>\d+)|\.(?P<bit>\d+))?)?")
+
+
+@cache
+def aes_sbox() -> NDArray[np.uint8]:
+    """The inverse in GF(256), then the affine map (FIPS 197, section 5.1.1)."""
+    powers = [1]
+    for _ in range(254):  # 3 generates the field.
+        last = powers[-1]
+        powers.append(last ^ last << 1 ^ (0x11B if last & 0x80 else 0))
+    inverse = np.zeros(256, np.int64)
+    inverse[powers] = [1, *powers[:0:-1]]
+    spread = inverse ^ inverse << 1 ^ inverse << 2 ^ inverse << 3 ^ inverse << 4
+    return ((spread ^ spread >> 8 ^ 0x63) & 0xFF).astype(np.uint8)
+
+
+def as_bytes(rows: NDArray[Any], name: str) -> NDArray[np.uint8]:
+    """Other tools keep bytes as wider integers, or as doubles."""
+    if not np.isin(rows, np.arange(256)).all():
+        raise LeaklabError(f"the field {name} holds values that are no bytes")
+    return rows.astype(np.uint8).reshape(len(rows), -1)
+
+
+def aes_input(store: Store) -> str:
+    """The field whose first 16 bytes are the plaintext."""
+    for name in ("plaintext", "input", "data"):
+        if name in store.fields and store.field(name, 0, 1).size >= 16:
+            return name
+    raise LeaklabError(
+        f"{AES_SBOX} needs a 16-byte field `plaintext`, and {store.path} has: "
+        f"{', '.join(store.fields) or 'no fields'}; import it with --field plaintext=FILE"
+    )
+
+
+@dataclass(frozen=True)
+class Intermediate:
+    """`NAME`, its element `NAME:I`, elements `NAME:I-J`, or bit `NAME:I.B`.
+
+    NAME is a field, or `aes-sbox`: the outputs of the S-boxes in AES's first round.
+    """
+
+    text: str
+    fields: tuple[str, ...]  # What `values` needs.
+    columns: slice
+    bit: int | None
+    sbox: bool
+    key: bytes | None
+
+    @classmethod
+    def parse(cls, text: str, store: Store, key: bytes | None = None) -> "Intermediate":
+        """`key` stands in for the store's own field `key`."""
+        match = _SYNTAX.fullmatch(text)
+        if not match:
+            raise LeaklabError(f"{text!r} is none of FIELD, FIELD:I, FIELD:I-J and FIELD:I.BIT")
+        sbox = match["name"] == AES_SBOX
+        fields = _aes_fields(store, key) if sbox else (match["name"],)
+        width = 16 if sbox else store.field(fields[0], 0, 1).size
+        first = int(match["first"] or 0)
+        last = int(match["last"] or match["first"] or width - 1)
+        if not first <= last < width:
+            raise LeaklabError(f"{text}: {match['name']} has elements 0 to {width - 1}")
+        bit = int(match["bit"]) if match["bit"] else None
+        return cls(text, fields, slice(first, last + 1), bit, sbox, key)
+
+    def values(self, fields: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+        """As (traces, elements)."""
+        rows = fields[self.fields[0]]
+        if self.sbox:
+            key = np.frombuffer(self.key, np.uint8)[None] if self.key else fields["key"]
+            rows = aes_sbox()[as_bytes(rows, self.fields[0])[:, :16] ^ as_bytes(key, "key")[:, :16]]
+        rows = rows.reshape(len(rows), -1)[:, self.columns]
+        return rows if self.bit is None else self._whole(rows) >> self.bit & 1
+
+    def numbers(self, fields: Mapping[str, NDArray[Any]], weight: bool) -> NDArray[Any]:
+        """One number for each trace: the Hamming weight, or else the value."""
+        rows = self.values(fields)
+        if weight:
+            octets = np.ascontiguousarray(self._whole(rows)).view(np.uint8)
+            total: NDArray[Any] = WEIGHTS[octets].sum(axis=1, dtype=np.int64)
+            return total
+        if rows.shape[1] > 1:
+            raise LeaklabError(
+                f"{self.text} has {rows.shape[1]} elements; choose one, as in "
+                f"{self.text.partition(':')[0]}:0, or use --model weight"
+            )
+        return rows[:, 0]
+
+    def _whole(self, rows: NDArray[Any]) -> NDArray[Any]:
+        if rows.dtype.kind != "f":
+            return rows
+        if not (np.isfinite(rows) & (rows == np.floor(rows))).all():
+            raise LeaklabError(
+                f"{self.text} holds fractions, which have no bits; use --model value"
+            )
+        return rows.astype(np.int64)
+
+
+def _aes_fields(store: Store, key: bytes | None) -> tuple[str, ...]:
+    plaintext = aes_input(store)
+    if key is not None:
+        if len(key) not in (16, 24, 32):
+            raise LeaklabError(f"an AES key has 16, 24 or 32 bytes, not {len(key)}")
+        return (plaintext,)
+    if "key" not in store.fields or store.field("key", 0, 1).size < 16:
+        raise LeaklabError(
+            f"{store.path} holds no AES key; pass --key, or search for it with `correlate --guess`"
+        )
+    return plaintext, "key"

@@ -1,0 +1,183 @@
+"""What leaks, and where: signal-to-noise ratio and correlation over a store."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.analysis.correlation import Correlation
+from leaklab.analysis.snr import SignalToNoise
+from leaklab.campaigns.stored.intermediates import (
+    AES_SBOX,
+    WEIGHTS,
+    Intermediate,
+    aes_input,
+    aes_sbox,
+    as_bytes,
+)
+from leaklab.campaigns.stored.passes import Passes, Progress, Window, checked_window
+from leaklab.capture.store import Store
+from leaklab.targets.errors import LeaklabError
+
+Model = Literal["weight", "value"]
+
+MAX_CLASSES = 1024
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A statistic for each sample from `first_sample` on; NaN where a trace is not finite."""
+
+    statistic: Literal["snr", "correlation"]
+    of: str
+    origin: str
+    traces: int
+    first_sample: int
+    values: NDArray[np.float32]
+    threshold: float  # Noise alone exceeds this magnitude, anywhere, once in 100,000 stores.
+
+    def summary(self) -> dict[str, Any]:
+        """JSON data, with the `peak` of largest magnitude and its `sample`."""
+        at = int(np.nanargmax(np.abs(self.values)))
+        peak = float(np.nan_to_num(self.values[at]))
+        return {
+            "schema": 1,
+            "statistic": self.statistic,
+            "of": self.of,
+            "origin": self.origin,
+            "traces": self.traces,
+            "first_sample": self.first_sample,
+            "samples": len(self.values),
+            "unusable_samples": int(np.isnan(self.values).sum()),
+            "peak": peak,
+            "sample": self.first_sample + at,
+            "threshold": self.threshold,
+            "significant": abs(peak) > self.threshold,
+        }
+
+
+def signal_to_noise(
+    store: Store,
+    by: str = f"{AES_SBOX}:0",
+    *,
+    model: Model = "value",
+    key: bytes | None = None,
+    window: Window | None = None,
+    progress: Progress | None = None,
+) -> Curve:
+    """The ratio for classes that share the value, or the weight, of the intermediate `by`."""
+    passes = Passes(store, checked_window(store, window), progress)
+    value = Intermediate.parse(by, store, key)
+    classes = _count_values(store, value, model)
+    if classes > MAX_CLASSES:
+        raise LeaklabError(f"{by} has over {MAX_CLASSES:,} values; take a byte, or --model weight")
+    parts = []
+    for part in passes.windows(bytes_per_sample=16 * (classes + 4)):
+        snr = SignalToNoise(part[1] - part[0])
+        for batch in passes.batches(part, value.fields):
+            snr.update(batch.samples, value.numbers(batch.fields, model == "weight"))
+        parts.append(snr.ratio().astype(np.float32))
+    return _curve("snr", f"the {model} of {by}", passes, parts, snr.threshold(passes.samples))
+
+
+def correlate(
+    store: Store,
+    intermediate: str = f"{AES_SBOX}:0",
+    *,
+    model: Model = "weight",
+    key: bytes | None = None,
+    window: Window | None = None,
+    progress: Progress | None = None,
+) -> Curve:
+    """Pearson's r between each sample and the intermediate's Hamming weight, or its value."""
+    passes = Passes(store, checked_window(store, window), progress)
+    value = Intermediate.parse(intermediate, store, key)
+    _count_values(store, value, model)
+    parts = []
+    for part in passes.windows(bytes_per_sample=128):
+        correlation = Correlation(part[1] - part[0])
+        for batch in passes.batches(part, value.fields):
+            correlation.update(batch.samples, value.numbers(batch.fields, model == "weight"))
+        parts.append(correlation.r()[0].astype(np.float32))
+    threshold = correlation.threshold(passes.samples)
+    return _curve("correlation", f"the {model} of {intermediate}", passes, parts, threshold)
+
+
+def _count_values(store: Store, value: Intermediate, model: Model) -> int:
+    """Stops counting beyond MAX_CLASSES, and refuses a value that never changes."""
+    seen: set[float] = set()
+    for batch in store.batches((0, 0), value.fields):
+        numbers = value.numbers(batch.fields, model == "weight")
+        if not np.isfinite(numbers).all():
+            raise LeaklabError(f"{value.text} holds NaN or infinite values")
+        if len(seen) <= MAX_CLASSES:
+            seen.update(np.unique(numbers).tolist())
+    if len(seen) < 2:
+        raise LeaklabError(f"the {model} of {value.text} is the same in every trace")
+    return len(seen)
+
+
+def _curve(
+    statistic: Literal["snr", "correlation"],
+    of: str,
+    passes: Passes,
+    parts: list[NDArray[np.float32]],
+    threshold: float,
+) -> Curve:
+    values, store = np.concatenate(parts), passes.store
+    if np.isnan(values).all():
+        raise LeaklabError("every sample is NaN or infinite in some trace; import with --clip")
+    origin = store.provenance["origin"]
+    return Curve(statistic, of, origin, len(store), passes.span[0], values, threshold)
+
+
+@dataclass(frozen=True)
+class KeyGuess:
+    """For each key byte and each of its 256 guesses, the r of largest magnitude and its sample."""
+
+    origin: str
+    traces: int
+    r: NDArray[np.float64]
+    sample: NDArray[np.int64]
+    threshold: float
+
+    @property
+    def key(self) -> bytes:
+        return bytes(np.abs(self.r).argmax(axis=1).tolist())
+
+    def summary(self) -> dict[str, Any]:
+        found = [
+            {
+                "guess": f"{guess:02x}",
+                "r": float(r[guess]),
+                "sample": int(sample[guess]),
+                "runner_up": float(np.sort(np.abs(r))[-2]),
+                "significant": bool(abs(r[guess]) > self.threshold),
+            }
+            for guess, r, sample in zip(self.key, self.r, self.sample, strict=True)
+        ]
+        facts = {"origin": self.origin, "traces": self.traces, "threshold": self.threshold}
+        return {"schema": 1, **facts, "key": self.key.hex(), "bytes": found}
+
+
+def guess_aes_key(
+    store: Store, *, window: Window | None = None, progress: Progress | None = None
+) -> KeyGuess:
+    """Correlation power analysis of AES's first round. It reads the plaintexts and no key."""
+    passes = Passes(store, checked_window(store, window), progress)
+    name, guesses = aes_input(store), np.arange(16 * 256)
+    weights = WEIGHTS[aes_sbox()[np.arange(256)[:, None] ^ np.arange(256)]]
+    best, at = np.zeros(len(guesses)), np.zeros(len(guesses), np.int64)
+    for part in passes.windows(bytes_per_sample=16 * len(guesses)):
+        correlation = Correlation(part[1] - part[0], len(guesses))
+        for batch in passes.batches(part, [name], size=1024):
+            predictions = weights[as_bytes(batch.fields[name], name)[:, :16]]
+            correlation.update(batch.samples, predictions.reshape(len(predictions), -1))
+        r = np.nan_to_num(correlation.r(), copy=False)
+        peaks = np.abs(r).argmax(axis=1)
+        better = np.abs(r[guesses, peaks]) > np.abs(best)
+        best[better], at[better] = r[guesses, peaks][better], part[0] + peaks[better]
+    threshold = correlation.threshold(256 * passes.samples)
+    origin = store.provenance["origin"]
+    return KeyGuess(origin, len(store), best.reshape(16, 256), at.reshape(16, 256), threshold)

@@ -1,0 +1,50 @@
+"""Goes over a store window by window, so that memory depends on neither of its dimensions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from leaklab.capture.store import Batch, Store
+from leaklab.targets.errors import LeaklabError
+
+Window = tuple[int, int]
+Progress = Callable[[float], None]  # Told the share of the work that is done.
+
+STATE_BYTES = 1 << 26
+
+
+def checked_window(store: Store, window: Window | None) -> Window:
+    """By default, the part that all the traces have."""
+    if not len(store):
+        raise LeaklabError(f"{store.path} holds no traces")
+    first, last = window or (0, store.shortest)
+    if not 0 <= first < last <= store.shortest:
+        raise LeaklabError(
+            f"samples {first}:{last} are not within the {store.shortest:,} that every trace has"
+        )
+    return first, last
+
+
+@dataclass(frozen=True)
+class Passes:
+    store: Store
+    span: Window
+    progress: Progress | None = None
+
+    @property
+    def samples(self) -> int:
+        return self.span[1] - self.span[0]
+
+    def windows(self, bytes_per_sample: int) -> Iterator[Window]:
+        """Pieces of the span, for a statistic that keeps so much for each sample."""
+        step = max(1, STATE_BYTES // bytes_per_sample)
+        for first in range(*self.span, step):
+            yield first, min(first + step, self.span[1])
+
+    def batches(
+        self, window: Window, fields: Sequence[str] = (), size: int | None = None
+    ) -> Iterator[Batch]:
+        for batch in self.store.batches(window, fields, size):
+            yield batch
+            if self.progress:
+                within = (window[1] - window[0]) * batch.rows.stop / len(self.store)
+                self.progress((window[0] - self.span[0] + within) / self.samples)
