@@ -1,0 +1,92 @@
+"""Guess which events come exactly once in each step of a binary GCD, likeliest guess first."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import combinations, pairwise, zip_longest
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.analysis.spa.landmarks import Times
+
+_PAUSE = 4  # A gap this many times a long step's ends the computation.
+_GUESSES = 12  # Of each kind.
+
+
+class EventTable:
+    """Distinct events, first those that were found most often: errors seldom repeat."""
+
+    def __init__(self, events: Sequence[Times]) -> None:
+        copies = Counter(event.tobytes() for event in events)
+        sizes = Counter(len(event) for event in events)
+        distinct = {event.tobytes(): event for event in events}
+        order = sorted(distinct, key=lambda key: -copies[key] * sizes[len(distinct[key])])
+        self.events = [distinct[key] for key in order]
+        self.copies = np.array([copies[key] for key in order])
+        self._times = np.concatenate([np.empty(0, np.int64), *self.events])
+        self._owner = np.repeat(np.arange(len(order)), [len(event) for event in self.events])
+
+    def sized(self, low: float, high: float) -> list[Times]:
+        """The best events of a size in this range. Of those that take turns, one stands for all."""
+        found: list[Times] = []
+        for event in self.events:
+            if low <= len(event) < high and not any(_take_turns(event, old) for old in found):
+                found.append(event)
+                if len(found) == _GUESSES:
+                    break
+        return found
+
+    def seen(self, times: Times) -> NDArray[np.bool_]:
+        """Whether each event occurs up to each of the times, since the time before."""
+        widths = np.diff(times, prepend=-1, append=max(times[-1], self._times.max()))
+        seen = np.zeros((len(self.events), len(widths)), bool)
+        step = np.repeat(np.arange(len(widths)), widths)
+        reach = int(np.quantile(widths, 0.9))
+        for part in stretches(times):  # What ran long before a first step is no part of it.
+            end = times[part.start] + 1
+            step[end - widths[part.start] : max(end - reach, 0)] = len(times)
+        seen[self._owner, step[self._times]] = True
+        return seen[:, :-1]
+
+
+def clocks(table: EventTable, steps: range) -> Iterator[Times]:
+    """Times that might come once in each step, for a number of steps in the given range.
+
+    That is one event; or every other call of a routine that also shifts the cofactor; or, where
+    the compiler gave each side or each kind of step its own code, two or four events together.
+    """
+
+    def sized(low: float, high: float) -> list[Times]:
+        return table.sized(low * steps.start, high * steps.stop)
+
+    kinds = (
+        sized(1, 1),
+        (_every_other(calls, phase) for calls in sized(2, 2) for phase in (1, 0)),
+        _unions(sized(0.4, 0.55), 2, steps),
+        _unions(sized(0.18, 0.3), 4, steps),
+    )
+    for guesses in zip_longest(*kinds):
+        yield from (times for times in guesses if times is not None)
+
+
+def stretches(times: Times) -> list[slice]:
+    """The indices of the times, cut at each pause."""
+    gaps = np.diff(times)
+    cuts = np.flatnonzero(gaps > _PAUSE * np.quantile(gaps, 0.9)) + 1
+    return [slice(*pair) for pair in pairwise([0, *cuts.tolist(), len(times)])]
+
+
+def _take_turns(a: Times, b: Times) -> bool:
+    return len(a) == len(b) and bool((a[:-1] < b[1:]).all() and (b[:-1] < a[1:]).all())
+
+
+def _every_other(calls: Times, phase: int) -> Times:
+    return np.concatenate([calls[part][phase::2] for part in stretches(calls)])
+
+
+def _unions(events: list[Times], parts: int, steps: range) -> Iterator[Times]:
+    """The unions that tick most evenly: a missing kind of step leaves holes."""
+    groups = (group for group in combinations(events, parts) if sum(map(len, group)) in steps)
+    unions = [np.sort(np.concatenate(group)) for group in groups]
+    unions.sort(key=lambda times: np.log1p(np.diff(times)).std())
+    yield from unions[: _GUESSES // 2]

@@ -1,0 +1,112 @@
+"""Find the routines that a trace repeats, with no model of the code or of the leakage."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import fft, signal
+
+Samples = NDArray[np.float32]
+Times = NDArray[np.int64]
+
+_CYCLES_PER_WORD = (5, 7, 10, 14, 20)  # Lengths to try, for a loop over the operand's words.
+_SHORTEST = 24
+_FEWEST = 6
+_LIKENESS = (0.83, 0.72)  # A match correlates at about this share of what the best ones reach.
+
+
+@dataclass(frozen=True)
+class Landmark:
+    """A stretch of code, by its length and the cycles at which it starts."""
+
+    length: int
+    starts: Times
+
+
+def windows(trace: Samples, starts: Times, length: int) -> Samples:
+    """The samples from each start on, one row each. Beyond its ends the trace repeats them."""
+    if len(starts) and starts.min() >= 0 and starts.max() + length <= len(trace):
+        return np.asarray(sliding_window_view(trace, length)[starts])
+    return trace.take(starts[:, None] + np.arange(length), mode="clip")
+
+
+class _Matcher:
+    """Correlates templates with one trace."""
+
+    def __init__(self, trace: Samples) -> None:
+        self.trace = trace
+        self._size = fft.next_fast_len(len(trace), real=True)
+        self._spectrum = fft.rfft(trace, self._size)
+        self._energy = np.concatenate([[0], np.cumsum(np.square(trace), dtype=np.float64)])
+
+    def find(self, template: Samples, about: float) -> Times:
+        """Where the template starts: the correlation's peaks, if they are nearly the highest."""
+        length = len(template)
+        kernel = np.conj(fft.rfft(template - template.mean(), self._size))
+        energy = (self._energy[length:] - self._energy[:-length]).astype(np.float32)
+        score = fft.irfft(self._spectrum * kernel, self._size)[: len(energy)]
+        score /= np.sqrt(energy + 1e-3)
+        peaks, _ = signal.find_peaks(score, height=score.max() / 2, distance=0.8 * length)
+        if len(peaks) < _FEWEST:
+            return np.empty(0, np.int64)
+        likeness = score[peaks] / np.sort(score[peaks])[-_FEWEST]
+        return np.asarray(peaks[likeness > _valley(likeness, about)], np.int64)
+
+
+def _valley(likeness: Samples, about: float) -> float:
+    """A threshold near `about` that few matches are close to."""
+    options = about + np.linspace(-0.08, 0.08, 17)
+    crowd = np.exp(-np.square((likeness - options[:, None]) / 0.03)).sum(axis=1)
+    return float(options[np.argmin(crowd + 3 * abs(options - about))])
+
+
+def landmarks(trace: Samples, words: int, tries: int, rng: np.random.Generator) -> list[Landmark]:
+    """The distinct landmarks that grow from `tries` random windows of a standardised trace."""
+    size = min(len(trace), 4096 * words)
+    offset = int(rng.integers(len(trace) - size + 1))
+    excerpt, whole = _Matcher(trace[offset : offset + size]), _Matcher(trace)
+    seen: list[Times] = []
+    found = []
+    for seed, about in zip(_seeds(excerpt.trace, words, tries, rng), cycle(_LIKENESS)):
+        template = _grow(excerpt, seed, about)
+        if template is None:
+            continue
+        gaps = np.diff(excerpt.find(template, about))
+        if not any(np.array_equal(gaps[1:-1], other[1:-1]) for other in seen):
+            seen.append(gaps)
+            found.append(Landmark(len(template), whole.find(template, about)))
+    return [landmark for landmark in found if len(landmark.starts)]
+
+
+def _seeds(trace: Samples, words: int, count: int, rng: np.random.Generator) -> Iterator[Samples]:
+    for i in range(count):
+        length = max(_SHORTEST, words * _CYCLES_PER_WORD[i % len(_CYCLES_PER_WORD)])
+        if length < len(trace):
+            start = rng.integers(len(trace) - length)
+            yield trace[start : start + length]
+
+
+def _grow(matcher: _Matcher, template: Samples, about: float) -> Samples | None:
+    """Average a window over its matches, and fit its ends to the span on which they agree."""
+    for _ in range(3):
+        starts, margin = matcher.find(template, about), len(template) // 2
+        if len(starts) < _FEWEST:
+            return None
+        rows = windows(matcher.trace, starts - margin, len(template) + 2 * margin)
+        variance = rows.var(axis=0, ddof=1)
+        noise = np.quantile(variance, 0.25)
+        span = _best_span(noise + 0.3 * (1 - noise) - variance)
+        template = rows[:, span].mean(axis=0)
+        if len(template) < _SHORTEST:
+            return None
+    return template
+
+
+def _best_span(gain: Samples) -> slice:
+    """The stretch with the largest sum."""
+    total = np.concatenate([[0], np.cumsum(gain)])
+    stop = int(np.argmax(total - np.minimum.accumulate(total)))
+    return slice(int(np.argmin(total[: stop + 1])), stop)

@@ -1,0 +1,79 @@
+"""Factor an RSA modulus from a trace of gcd(e, p - 1) during key generation.
+
+The exponent is tiny, so every subtraction is from p - 1 until that has nearly vanished. The
+steps spell out the low bits of p, and two thirds of those give the rest.
+"""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leaklab.analysis.spa.clocks import stretches
+from leaklab.analysis.spa.events import studies
+from leaklab.analysis.spa.flow import low_bits
+from leaklab.analysis.spa.prepare import per_cycle
+from leaklab.analysis.spa.reading import Reading, readings
+
+_MARGIN = 16  # Bits beyond two thirds of the factor.
+_TWOS = range(1, 17)  # In p - 1.
+
+Vector = tuple[int, int]
+
+
+def factor(
+    trace: ArrayLike, n: int, exponent: int = 65537, samples_per_cycle: int | None = None
+) -> tuple[int, int] | None:
+    """Two factors of n that are equally long, smaller first, or None."""
+    bits = (n.bit_length() + 1) // 2
+    if n % 2 == 0 or bits < 128:
+        raise ValueError("an RSA modulus is odd and has 256 bits or more")
+    if exponent % 2 == 0 or not 1 < exponent < 1 << bits // 5:
+        raise ValueError(f"the public exponent must be odd, from 3 to 2^{bits // 5}")
+    length = 2 * bits // 3 + _MARGIN
+    tried: set[str] = set()
+    for _, learner in studies(per_cycle(trace, samples_per_cycle)[0], bits):
+        for steps in (range(3 * bits // 2, 9 * bits // 4), range(length, 3 * bits // 2)):
+            for reading in readings(learner.events, steps, sides=False):
+                flows = _flows(reading, length) - tried
+                tried |= flows
+                for odd in (low_bits(flow, exponent) for flow in flows):
+                    for twos in _TWOS:
+                        if p := factor_from_low_bits(n, odd << twos | 1, length + twos):
+                            return min(p, n // p), max(p, n // p)
+    return None
+
+
+def factor_from_low_bits(n: int, low: int, known: int) -> int | None:
+    """The factor of n that is `low` modulo 2^known, given over two thirds of its bits.
+
+    With p = low + x 2^known and q = other + y 2^known, n fixes other, and also
+    x * other + y * low modulo 2^known. The solutions form a shifted lattice in the plane, whose
+    point nearest to the origin is (x, y).
+    """
+    power = 1 << known
+    inverse = pow(low, -1, power)
+    other = n * inverse % power
+    y = (n - low * other >> known) * inverse % power
+    (a, b), (c, d) = _reduced((1, -other * inverse % power), (0, power))
+    area = a * d - b * c
+    x = a * round(Fraction(y * c, area)) - c * round(Fraction(y * a, area))
+    p = low + (x << known)
+    return p if 1 < p < n and n % p == 0 else None
+
+
+def _flows(reading: Reading, length: int) -> set[str]:
+    return {
+        reading.flow(slice(first, first + length), True)
+        for part in stretches(reading.times)
+        for first in np.flatnonzero(reading.subtracts[part])[:2] + part.start
+        if first + length <= part.stop
+    }
+
+
+def _reduced(u: Vector, v: Vector) -> tuple[Vector, Vector]:
+    """A short basis, by Euclid's algorithm on the second coordinates until the first catch up."""
+    while abs(u[0]) < abs(u[1]):
+        quotient = v[1] // u[1]
+        u, v = (v[0] - quotient * u[0], v[1] - quotient * u[1]), u
+    return u, v

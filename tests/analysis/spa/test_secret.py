@@ -1,0 +1,94 @@
+import json
+from random import Random
+
+import numpy as np
+import pytest
+
+from leaklab.analysis.spa import flow
+from leaklab.analysis.spa.prepare import per_cycle
+from leaklab.analysis.spa.secret import recover
+from leaklab.targets.moduli import NAMED
+from support.gcd_traces import Device
+from support.trace_files import published
+
+M = NAMED["P-256-order"]
+ODD = Random(2).getrandbits(250) | 1
+
+
+def flow_of(secret, modulus=M):
+    return "".join(flow.steps(secret, modulus))
+
+
+@pytest.fixture(scope="module")
+def known():
+    return json.loads(published("stm32f3_p256/modinv.json").read_text())
+
+
+def test_the_measured_inversion(known):
+    found = recover(np.load(published("stm32f3_p256/modinv.npy")).ravel(), NAMED["P-256"])
+    assert found.secret == int(known["inversion_input"], 16)
+    assert found.flow == known["steps"].replace("a", ".").replace("b", ".")
+
+
+def test_the_measured_scalar_multiplication(known):
+    trace = np.load(published("stm32f3_p256/scalar_mult_full.npz"))["trace"].ravel()
+    found = recover(trace, NAMED["P-256"])
+    assert found.secret == int(known["inversion_input"], 16)
+    shifts = np.array(known["shift_positions"][2::2]) + known["offset_in_full_trace"]
+    assert abs(found.samples[: len(shifts)] - shifts[: len(found.samples)]).max() < 500
+
+
+@pytest.mark.parametrize("twos", [0, 1, 5])
+@pytest.mark.parametrize("test_cycles", [12, 50])
+def test_the_power_of_two_is_counted_however_long_the_loop_test(twos, test_cycles):
+    trace = Device(test_cycles=test_cycles, seed=twos).run(flow_of(ODD << twos))
+    assert recover(trace, M).secret == ODD << twos
+
+
+def test_level_polarity_drift_oversampling_and_other_code_do_not_matter():
+    device = Device()
+    other = device.measured(np.tile(device.loop(23), 300))
+    cycles = np.concatenate([other, device.run(flow_of(ODD)), other])
+    trace = (cycles[:, None] * [0.1, 1, 0.6, 0.2] + [3, 0, -1, -2]).ravel()[1:]
+    trace = 2000 - 50 * device.measured(trace) + np.linspace(0, 200, len(trace))
+    assert per_cycle(trace)[1] == 4
+    assert recover(trace.astype(np.int16), M).secret == ODD
+
+
+def test_a_misread_step_is_corrected():
+    letters = flow_of(ODD)
+    found = recover(Device().run(letters, hidden={letters.index("A", 100)}), M)
+    assert (found.secret, found.corrections) == (ODD, 1)
+
+
+def test_a_public_check_has_the_last_word():
+    trace = Device().run(flow_of(ODD))
+    assert recover(trace, M, confirm=lambda secret: secret == 4 * ODD).secret == 4 * ODD
+    assert recover(trace, M, confirm=lambda secret: False) is None
+
+
+def test_the_wrong_modulus_gives_no_secret():
+    assert recover(Device().run(flow_of(ODD)), NAMED["P-256"]) is None
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [[], [1, 2, 3], np.zeros(50_000), np.full(50_000, np.nan), Device().code(20_000)],
+    ids=["empty", "short", "flat", "nan", "noise"],
+)
+def test_a_trace_without_an_inversion_gives_no_secret(trace):
+    assert recover(trace, M) is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (([0], M + 1), "odd modulus"),
+        (([0], 65537), "128 bits"),
+        (([[0]], M), "one dimension"),
+        (([0], M, 0), "at least 1"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        recover(*arguments)
