@@ -1,6 +1,6 @@
 """Test vector leakage assessment: does a fixed secret draw other power than random ones?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -111,19 +111,30 @@ class Assessment:
     orders: dict[int, OrderResult]
 
 
-def assess(windows: Sequence[Groups]) -> Assessment:
-    """Judge one trace whose consecutive windows of samples are `windows`, at each order kept."""
-    samples = sum(window.samples for window in windows)
-    fixed = min((window.counts[0] for window in windows), default=0)
-    random = min((window.counts[1] for window in windows), default=0)
-    highest = min((window.order for window in windows), default=2)
-    tests = [_OrderTest(order, samples, fixed, random) for order in range(1, highest + 1)]
-    start = 0
+def assess(windows: Iterable[Groups], samples: int | None = None) -> Assessment:
+    """Judge traces whose consecutive windows of samples are `windows`, at each order kept.
+
+    Every window holds the same traces. Given `samples`, their total length, the windows are taken
+    one at a time, so a generator need not keep them all in memory.
+    """
+    if samples is None:
+        windows = list(windows)
+        samples = sum(window.samples for window in windows)
+    tests: list[_OrderTest] = []
+    start = fixed = random = 0
     for window in windows:
+        if not tests:
+            fixed, random = window.counts
+            tests = [_OrderTest(k + 1, samples, fixed, random) for k in range(window.order)]
+        if window.counts != (fixed, random) or start + window.samples > samples:
+            raise ValueError(f"the window at sample {start} does not belong with those before it")
         whole = _joined(window.fixed), _joined(window.random)
         for test in tests:
             test.add(start, window, *whole)
         start += window.samples
+    if start != samples:
+        raise ValueError(f"the windows hold {start} samples, not {samples}")
+    tests = tests or [_OrderTest(order, 0, 0, 0) for order in (1, 2)]
     results = [test.result() for test in tests]
     worst = min(results, key=lambda result: ("leak", "inconclusive", "pass").index(result.verdict))
     orders = {result.order: result for result in results}

@@ -83,6 +83,16 @@ def test_windows_and_shards_equal_the_whole():
         np.testing.assert_allclose(pieces.orders[order].t, whole.orders[order].t, atol=1e-5)
 
 
+def test_windows_from_a_generator():
+    traces, fixed = noise()
+    windows = [groups_of(columns, fixed) for columns in np.split(traces, 3, axis=1)]
+    assert assess(iter(windows), 300).reason == assess(windows).reason
+    with pytest.raises(ValueError, match="hold 300 samples, not 301"):
+        assess(iter(windows), 301)
+    with pytest.raises(ValueError, match="sample 300 does not belong"):
+        assess([*windows, groups_of(traces[1:], fixed[1:])])
+
+
 def test_single_traces_fill_both_halves():
     groups = Groups(3)
     for index in range(8):
