@@ -16,7 +16,7 @@ from setuptools.command.build_ext import build_ext
 
 # Without contraction, floating-point results are the same for every vector width.
 FLAGS = ["-std=gnu11", "-O3", "-g0", "-fPIC", "-shared", "-ffp-contract=off", "-fno-math-errno"]
-FLAGS += ["-fno-sanitize=undefined", "-Wall", "-Wextra"]
+FLAGS += ["-fno-sanitize=undefined", "-Wall", "-Wextra", "-Wno-psabi"]
 
 EMULATORS = {"single": ["-mcpu=baseline", "-DLANES=1"], "portable": ["-mcpu=baseline"]}
 if platform.machine().lower() in ("x86_64", "amd64"):
@@ -58,11 +58,15 @@ class AnyPythonWheel(bdist_wheel):
 
 LIBRARIES = [library("leaklab.analysis._kernels", "analysis/kernels", ["-mcpu=baseline"])]
 LIBRARIES += [
-    library(f"leaklab.targets.emulator._{name}", "targets/emulator/core", flags)
+    library(
+        f"leaklab.targets.emulator._{name}",
+        "targets/emulator/core",
+        [*flags, "-fvisibility=hidden"],
+    )
     for name, flags in EMULATORS.items()
 ]
 
 setup(
-    ext_modules=[l for l in LIBRARIES if l.sources],
+    ext_modules=LIBRARIES,
     cmdclass={"build_ext": BuildLibraries, "bdist_wheel": AnyPythonWheel},
 )

@@ -1,0 +1,234 @@
+"""A simulated board that calls one firmware function, and checks what it returns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.targets.build import Firmware
+from leaklab.targets.emulator import Machine, MachineFault, native
+from leaklab.targets.emulator.machine import WINDOW
+from leaklab.targets.errors import FirmwareError, LeaklabError
+from leaklab.targets.layout import lay_out
+from leaklab.targets.leakage import LeakageModel
+from leaklab.targets.operations import Argument, Values
+from leaklab.targets.source import SourceMap
+
+
+@dataclass(frozen=True)
+class Run:
+    """One finished call."""
+
+    inputs: Values
+    outputs: Values
+    returned: int
+    result: int | None
+    cycles: int
+    signature: tuple[int, ...]
+    """Hashes of its branches, addresses, variable latencies and IT outcomes."""
+
+
+def describe(inputs: Values) -> str:
+    return ", ".join(f"{name} = {value:x}" for name, value in inputs.items())
+
+
+class Device:
+    """Firmware in memory after its set-up call. Threads may share it, each with its own `Call`."""
+
+    def __init__(self, firmware: Firmware, max_cycles: int | None = None) -> None:
+        if max_cycles is not None and max_cycles < 1:
+            raise LeaklabError("The cycle limit must be at least 1.")
+        self.firmware = firmware
+        self.operation = firmware.target.operation
+        self.max_cycles = max_cycles or self.operation.cycle_limit
+        self.layout = lay_out(firmware)
+        if firmware.target.implementation.manifest.setup:
+            self._set_up()
+
+    @cached_property
+    def source(self) -> SourceMap:
+        return SourceMap(self.firmware.program)
+
+    def run(self, inputs: Sequence[Values], *, check: bool = True) -> list[Run]:
+        """Call the function on each of `inputs`, without leakage."""
+        call, runs = Call(self, single=len(inputs) < 4), []
+        for first in range(0, len(inputs), call.lanes):
+            call.start(inputs[first : first + call.lanes])
+            while call.advance():
+                pass
+            runs += call.finish(check=check)
+        return runs
+
+    def events(self, inputs: Values) -> Iterator[NDArray[np.void]]:
+        """Every instruction of one call, as `native.EVENT`, a window of cycles at a time."""
+        call = Call(self, single=True)
+        call.machine.record()
+        call.start([inputs])
+        while call.advance():
+            yield call.machine.events
+
+    def pcs_at(self, inputs: Values, cycles: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The instruction that runs in each of these cycles of one call; -1 outside the call."""
+        pcs, began = np.full(len(cycles), -1, np.int64), 0
+        for events in self.events(inputs):
+            if len(events) and began <= cycles.max(initial=-1):
+                ends = began + np.cumsum(events["cycles"], dtype=np.int64)
+                inside = (cycles >= began) & (cycles < ends[-1])
+                pcs[inside] = events["pc"][np.searchsorted(ends, cycles[inside], side="right")]
+                began = int(ends[-1])
+        return pcs
+
+    def stack_bytes(self, inputs: Values) -> int:
+        """How deep the stack gets in one call."""
+        call = Call(self, single=True)
+        call.start([inputs])
+        while call.advance():
+            pass
+        return self.layout.stack_top - call.machine.lowest_sp
+
+    def _set_up(self) -> None:
+        """Run the set-up function, and keep the static data that it leaves."""
+        call = Call(self, single=True)
+        by_name = {argument.name: argument for argument in self.operation.arguments}
+        arguments = [by_name[name] for name in self.operation.setup_arguments]
+        call.start_function(self.firmware.target.symbols[1], arguments, [{}])
+        while call.advance():
+            pass
+        stack, *others = self.layout.regions
+        kept = [
+            replace(region, data=call.machine.read(region.start, len(region.data)).tobytes())
+            if region.writable
+            else region
+            for region in others
+        ]
+        self.layout = replace(self.layout, regions=[stack, *kept])
+
+
+class Call:
+    """The function's run on up to `lanes` inputs at once: `start`, `advance` to the end, `finish`."""
+
+    def __init__(
+        self,
+        device: Device,
+        *,
+        single: bool = False,
+        model: LeakageModel | None = None,
+        samples_per_cycle: int = 1,
+    ) -> None:
+        self._device = device
+        board = device.firmware.target.board
+        self.machine = Machine(
+            board.core,
+            board.fpu,
+            device.layout.regions,
+            single=single,
+            model=model,
+            samples_per_cycle=samples_per_cycle,
+        )
+        self.lanes = self.machine.lanes
+        self._inputs: Sequence[Values] = []
+
+    def start(self, inputs: Sequence[Values]) -> None:
+        device = self._device
+        self.start_function(device.firmware.target.symbols[0], device.operation.arguments, inputs)
+
+    def start_function(
+        self, name: str, arguments: Sequence[Argument], inputs: Sequence[Values]
+    ) -> None:
+        """Pass arguments as the Arm procedure call standard does: four in registers, then stack."""
+        device, layout, machine = self._device, self._device.layout, self.machine
+        self._inputs = inputs
+        sp = layout.stack_top - (max(0, len(arguments) - 4) + 1) // 2 * 8
+        entry = device.firmware.program.functions[name]
+        machine.start(entry, sp, lanes=len(inputs), stack_limit=layout.stack_limit)
+        for position, argument in enumerate(arguments):
+            if argument.kind == "value":
+                word = self._contents(argument)
+            else:
+                word = np.array([[layout.buffers[argument.name]]], "<u4").view(np.uint8)
+            if argument.kind == "input":
+                machine.write(layout.buffers[argument.name], self._contents(argument))
+            if position < 4:
+                machine.registers[position] = word.view("<u4")[:, 0]
+            else:
+                machine.write(sp + 4 * (position - 4), word)
+
+    def advance(self) -> bool:
+        """Run one more window of cycles. False when every lane had already finished."""
+        machine = self.machine
+        running = ~machine.finished
+        if not running.any():
+            return False
+        if (machine.cycles[running] >= self._device.max_cycles).any():
+            lane = int(running.argmax())
+            cause = (
+                f"an endless loop (no return within {self._device.max_cycles:,} cycles, "
+                "a limit that --max-cycles changes)"
+            )
+            raise self._explain(MachineFault(cause, lane, int(machine.pc[lane])))
+        try:
+            machine.run(min(WINDOW, self._device.max_cycles))
+        except MachineFault as fault:
+            raise self._explain(fault) from None
+        return True
+
+    def finish(self, *, check: bool = True) -> list[Run]:
+        """The runs. With `check`, a wrong result raises FirmwareError."""
+        operation, machine = self._device.operation, self.machine
+        buffers = {
+            argument: machine.read(self._device.layout.buffers[argument.name], argument.size)
+            for argument in operation.arguments
+            if argument.kind == "output"
+        }
+        lanes = zip(
+            machine.registers[0].tolist(),
+            machine.cycles.tolist(),
+            machine.hashes.tolist(),
+            strict=True,
+        )
+        runs = []
+        for lane, (returned, cycles, hashes) in enumerate(lanes):
+            inputs = self._inputs[lane]
+            outputs = {a.name: a.decode(data[lane].tobytes()) for a, data in buffers.items()}
+            result = operation.result(outputs, returned)
+            if check and not operation.is_right(inputs, result):
+                raise self._wrong(inputs, result)
+            runs.append(Run(inputs, outputs, returned, result, cycles, tuple(hashes)))
+        return runs
+
+    def _contents(self, argument: Argument) -> NDArray[np.uint8]:
+        public = self._device.operation.public
+        sources = self._inputs if argument.name in self._inputs[0] else [public]
+        data = b"".join(argument.encode(values[argument.name]) for values in sources)
+        return np.frombuffer(data, np.uint8).reshape(len(sources), -1)
+
+    def _wrong(self, inputs: Values, result: int | None) -> FirmwareError:
+        device = self._device
+        got, wanted = (
+            "none" if value is None else f"{value:x}"
+            for value in (result, device.operation.expected(inputs))
+        )
+        return FirmwareError(
+            f"{device.firmware.target.name} gives a wrong result.\n"
+            f"  input:    {describe(inputs)}\n  modulus:  {device.operation.modulus:x}\n"
+            f"  result:   {got}\n  expected: {wanted}"
+        )
+
+    def _explain(self, fault: MachineFault) -> FirmwareError:
+        device, source = self._device, self._device.source
+        target, frames = device.firmware.target, source.frames(fault.pc)
+        cause = fault.cause
+        if "stack overflow" in cause:
+            room = device.layout.stack_top - device.layout.stack_limit
+            cause += f": it is too large for the board {target.board.name} ({room} bytes of stack)"
+        lines = [f"{target.name} stops with {cause}.", f"  in {frames[0]}"]
+        lines += [f"  inlined into {frame}" for frame in frames[1:]]
+        back = int(self.machine.registers[native.LR, fault.lane]) - 3
+        caller = device.firmware.program.function_at(back)
+        if caller not in (None, frames[-1].function) and source.instruction(back - 2)[:3] == "bl ":
+            lines.append(f"  called from {source.frames(back)[0]}")
+        lines.append(f"  instruction: {source.instruction(fault.pc)} ({fault.pc:#010x})")
+        lines.append(f"  input: {describe(self._inputs[fault.lane]) or 'the set-up call'}")
+        return FirmwareError("\n".join(lines))

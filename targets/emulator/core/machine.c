@@ -1,0 +1,74 @@
+/* Making, starting and inspecting a machine. Python calls the functions marked EXPORT. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "memory.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+EXPORT unsigned machine_lanes(void)
+{
+    return LANES;
+}
+
+/* The widest build that this processor and its system can run: 0 portable, 1 AVX2, 2 AVX-512. */
+EXPORT unsigned machine_vectors(void)
+{
+#ifdef __x86_64__
+#define HAS(value, bits) (((value) & (bits)) == (bits))
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !HAS(c, bit_OSXSAVE | bit_FMA | bit_MOVBE | bit_F16C))
+        return 0;
+    __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !HAS(saved, 0x06) ||
+        !HAS(b, bit_AVX2 | bit_BMI2))
+        return 0;
+    unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
+    return HAS(saved, 0xE6) && HAS(b, avx512) && HAS(c, bit_AVX512VPOPCNTDQ) ? 2 : 1;
+#else
+    return 0;
+#endif
+}
+
+/* A machine with no memory, or NULL. It begins with its Panel. */
+EXPORT Machine *machine_new(void)
+{
+    Machine *m = aligned_alloc(64, (sizeof(Machine) + 63) / 64 * 64);
+    return m ? memset(m, 0, sizeof *m) : NULL;
+}
+
+EXPORT void machine_free(Machine *m)
+{
+    free_memory(m);
+    free(m);
+}
+
+EXPORT Row *machine_rows(Machine *m)
+{
+    return m->r;
+}
+
+/* Cycles of lane 0 since the window began, also while a peripheral is being accessed. */
+EXPORT uint32_t machine_clock(const Machine *m)
+{
+    return m->r[CYCLES][0] + m->elapsed;
+}
+
+/* Forget everything but the memory map, and make the first `lanes` lanes ready to call `pc`. */
+EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned lanes)
+{
+    reset_memory(m);
+    memset(m->r, 0, sizeof m->r);
+    memset(m->bus, 0, sizeof m->bus);
+    m->level = splat(0);
+    m->r[SP] = splat(sp);
+    m->r[LR] = splat(FINISHED | 1);
+    m->r[NEXT_PC] = choose((Row)(lane_numbers() < lanes), splat(pc & ~1u), splat(FINISHED));
+    m->contexts = splat((Context){.loaded = NOWHERE}.packed);
+    m->panel.fault = NO_FAULT;
+    m->panel.lowest_sp = sp;
+    for (size_t lane = 0; m->panel.levels && lane < LANES; lane++)
+        memset(m->panel.levels + lane * m->panel.stride, 0, HISTORY * sizeof(int16_t));
+}

@@ -1,0 +1,106 @@
+/* A row holds one 32-bit value for each lane. The compiler maps it onto the host's vectors. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifndef LANES
+#define LANES 64
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define VECTOR(type, name)                                                                         \
+    typedef type name __attribute__((vector_size(sizeof(type) * LANES),                            \
+                                     aligned(LANES < 32 ? sizeof(type) : 64)))
+#define CONVERT __builtin_convertvector
+#define EACH_LANE(lane) for (unsigned lane = 0; lane < LANES; lane++)
+
+VECTOR(uint32_t, Row); /* A mask is a row of all-zero or all-one values. */
+VECTOR(int32_t, Signed);
+VECTOR(uint64_t, Wide);
+VECTOR(int64_t, SignedWide);
+
+INLINE Row splat(uint32_t value)
+{
+    return (Row){0} + value;
+}
+
+/* The bits of `yes` where `mask` is set, and those of `no` elsewhere. */
+INLINE Row choose(Row mask, Row yes, Row no)
+{
+    return (yes & mask) | (no & ~mask);
+}
+
+/* The mask of the lanes in which bit `index` is set. */
+INLINE Row bit_mask(Row row, unsigned index)
+{
+    return (Row)((Signed)(row << (31 - index)) >> 31);
+}
+
+INLINE Row rotate_right(Row row, unsigned amount)
+{
+    return row >> (amount & 31) | row << (-amount & 31);
+}
+
+/* The field of `width` bits from bit `low` up, sign-extended. */
+INLINE Signed signed_field(Row row, unsigned low, unsigned width)
+{
+    return (Signed)(row << (32 - low - width)) >> (32 - width);
+}
+
+INLINE Row absolute(Row row)
+{
+    return (row ^ bit_mask(row, 31)) - bit_mask(row, 31);
+}
+
+INLINE Row popcount(Row row)
+{
+#if __has_builtin(__builtin_elementwise_popcount)
+    return __builtin_elementwise_popcount(row);
+#else
+    EACH_LANE (lane)
+        row[lane] = __builtin_popcount(row[lane]);
+    return row;
+#endif
+}
+
+INLINE Row bit_length(Row row)
+{
+    for (unsigned shift = 1; shift < 32; shift *= 2)
+        row |= row >> shift;
+    return popcount(row);
+}
+
+INLINE uint32_t largest(Row row)
+{
+#if __has_builtin(__builtin_reduce_max)
+    return __builtin_reduce_max(row);
+#else
+    uint32_t most = 0;
+    EACH_LANE (lane)
+        most = row[lane] > most ? row[lane] : most;
+    return most;
+#endif
+}
+
+/* The smallest value within `mask`; UINT32_MAX when it is empty. */
+INLINE uint32_t smallest(Row row, Row mask)
+{
+    return ~largest(~row & mask);
+}
+
+INLINE bool any(Row row)
+{
+#if __has_builtin(__builtin_reduce_or)
+    return __builtin_reduce_or((Row)(row != 0)) != 0;
+#else
+    return largest(row) != 0;
+#endif
+}
+
+INLINE Row lane_numbers(void)
+{
+    Row numbers;
+    EACH_LANE (lane)
+        numbers[lane] = lane;
+    return numbers;
+}

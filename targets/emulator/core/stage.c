@@ -1,0 +1,55 @@
+/* Levels are made a cycle at a time for all lanes, and stored a lane at a time. */
+#include <string.h>
+
+#include "leakage.h"
+
+#if LANES == 1
+static void scatter(Machine *m, uint32_t offset)
+{
+    for (unsigned cycle = 0; cycle < m->staged; cycle++)
+        m->panel.levels[offset + m->r[CYCLES][0] + cycle] = m->stage[cycle][0];
+}
+#else
+typedef int16_t Eight __attribute__((vector_size(16), may_alias));
+
+/* Three rounds of interleaving transpose eight rows of eight. */
+INLINE void interleave(Eight *to, const Eight *from)
+{
+    for (unsigned i = 0; i < 4; i++) {
+        to[2 * i] = __builtin_shufflevector(from[i], from[i + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+        to[2 * i + 1] = __builtin_shufflevector(from[i], from[i + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+    }
+}
+
+/* Writes whole blocks of eight cycles: what lies past the staged ones is overwritten later. */
+static void scatter(Machine *m, uint32_t offset)
+{
+    int16_t discarded[STAGE_CYCLES];
+    for (unsigned first = 0; first < LANES; first += 8) {
+        int16_t *traces[8];
+        uint32_t wanted = 0;
+        for (unsigned i = 0, lane = first; i < 8; i++, lane++) {
+            size_t position = (size_t)lane * m->panel.stride + offset + m->r[CYCLES][lane];
+            traces[i] = m->group[lane] ? m->panel.levels + position : discarded;
+            wanted |= m->group[lane];
+        }
+        for (unsigned cycle = 0; wanted && cycle < m->staged; cycle += 8) {
+            Eight block[8], other[8];
+            for (unsigned i = 0; i < 8; i++)
+                block[i] = ((const Eight *)&m->stage[cycle + i])[first / 8];
+            interleave(other, block);
+            interleave(block, other);
+            interleave(other, block);
+            for (unsigned i = 0; i < 8; i++)
+                memcpy(traces[i] + cycle, &other[i], sizeof other[i]);
+        }
+    }
+}
+#endif
+
+void unstage(Machine *m)
+{
+    if (m->staged)
+        scatter(m, HISTORY + m->elapsed - m->staged);
+    m->staged = 0;
+}

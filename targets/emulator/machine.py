@@ -1,0 +1,244 @@
+"""A Cortex-M core, or many in lockstep, with a memory map. It knows nothing of files or calls."""
+
+import ctypes
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.targets.boards import Core
+from leaklab.targets.emulator import native
+from leaklab.targets.errors import FirmwareError, LeaklabError
+from leaklab.targets.leakage import MAX_SAMPLES_PER_CYCLE, LeakageModel
+
+WINDOW = 16384
+"""The most cycles that one `run` may take when it gives samples or events."""
+
+_FAULTS = (
+    "",
+    "a read of the unmapped address {:#010x}",
+    "a write to the unmapped address {:#010x}",
+    "a write to the read-only address {:#010x}",
+    "an unaligned access to {:#010x}",
+    "a jump to {:#010x}, where there is no code",
+    "a jump to {:#010x}, an address without the Thumb bit",
+    "an unknown instruction",
+    "an instruction that this board's core does not have",
+    "an unknown instruction: floating-point arithmetic is not emulated",
+    "a trap: a failed assertion, a breakpoint, a supervisor call or an undefined instruction",
+    "a stack overflow, down to {:#010x}",
+)
+
+
+class MachineFault(FirmwareError):
+    """The firmware did something that stops a core."""
+
+    def __init__(self, cause: str, lane: int, pc: int) -> None:
+        super().__init__(f"{cause} at {pc:#010x}")
+        self.cause, self.lane, self.pc = cause, lane, pc
+
+
+@dataclass(frozen=True)
+class Region:
+    """Memory from a word-aligned `start`, with its contents at reset."""
+
+    start: int
+    data: bytes
+    writable: bool = False
+    executable: bool = False
+
+
+class Peripherals(Protocol):
+    """Serves accesses from 0x40000000 to 0x5fffffff and from 0xe0000000 up.
+
+    Raising LookupError says that nothing is at the address, which is a fault.
+    """
+
+    def read(self, address: int, size: int) -> int: ...
+    def write(self, address: int, size: int, value: int) -> None: ...
+
+
+class Machine:
+    """Call `start`, set registers and memory, then `run` until `finished`. For one thread."""
+
+    def __init__(
+        self,
+        core: Core,
+        fpu: bool,
+        regions: Iterable[Region],
+        *,
+        single: bool = False,
+        model: LeakageModel | None = None,
+        samples_per_cycle: int = 1,
+    ) -> None:
+        """A `single` machine has one lane. Without a `model` there are no samples."""
+        self._library = native.library("single" if single else native.chosen_vectors())
+        self._handle = self._library.machine_new()
+        if not self._handle:
+            raise MemoryError
+        weakref.finalize(self, self._library.machine_free, self._handle).atexit = False
+        self._panel = self._handle.contents
+        self._panel.core, self._panel.fpu = get_args(Core).index(core), fpu
+        self.lanes: int = self._library.machine_lanes()
+        rows = self._library.machine_rows(self._handle)
+        self._rows: NDArray[np.uint32] = np.ctypeslib.as_array(rows, (native.ROWS, self.lanes))
+        self._raised: BaseException | None = None
+        self._events: NDArray[np.void] | None = None
+        self._used = self._window = 0
+        self._before = np.zeros(0, np.int64)
+        self.samples_per_cycle = samples_per_cycle
+        if model:
+            self._attach(model)
+        for region in regions:
+            access = region.writable | region.executable << 1
+            size = len(region.data)
+            if not self._library.machine_map(self._handle, region.start, size, access, region.data):
+                raise LeaklabError("The firmware has too many or too large regions of memory.")
+
+    def start(self, pc: int, sp: int, *, lanes: int = 1, stack_limit: int = 0) -> None:
+        """Reset registers and memory. The first `lanes` lanes will run from `pc` until it returns."""
+        if not 1 <= lanes <= self.lanes:
+            raise ValueError(f"this machine has {self.lanes} lanes, not {lanes}")
+        self._library.machine_start(self._handle, pc, sp, lanes)
+        self._panel.stack_limit = stack_limit
+        self._used, self._window = lanes, 0
+        self._before = np.zeros(lanes, np.int64)
+
+    def run(self, cycles: int = WINDOW) -> None:
+        """Run each lane for `cycles` more, or to its end or a `pause`. Raises MachineFault."""
+        if cycles > (WINDOW if self._panel.levels or self._panel.events else 1 << 30):
+            raise ValueError(f"a window of {cycles} cycles is too long")
+        self._before += self.window_cycles
+        self._window = cycles
+        self._library.machine_run(self._handle, cycles)
+        if self._raised:
+            raised, self._raised = self._raised, None
+            raise raised
+        if self._panel.fault:
+            cause = _FAULTS[self._panel.fault].format(self._panel.fault_detail)
+            raise MachineFault(cause, self._panel.fault_lane, self._panel.fault_pc)
+
+    @property
+    def registers(self) -> NDArray[np.uint32]:
+        """A live view, (register, lane): r0 to r15, the APSR, then s0 to s31. See also `pc`."""
+        return self._rows[: native.S0 + 32, : self._used]
+
+    @property
+    def pc(self) -> NDArray[np.uint32]:
+        """Where each lane will go on."""
+        return self._rows[native.NEXT_PC, : self._used]
+
+    @property
+    def finished(self) -> NDArray[np.bool_]:
+        """Which lanes have returned, with all their cycles inside the windows run so far."""
+        spent = self._rows[native.CYCLES, : self._used] <= self._window
+        return np.logical_and(self.pc == native.FINISHED, spent)
+
+    @property
+    def window_cycles(self) -> NDArray[np.int64]:
+        """Each lane's cycles within the last `run`."""
+        return np.minimum(self._rows[native.CYCLES, : self._used].astype(np.int64), self._window)
+
+    @property
+    def cycles(self) -> NDArray[np.int64]:
+        """Each lane's cycles since `start`."""
+        return self._before + self._rows[native.CYCLES, : self._used]
+
+    @property
+    def hashes(self) -> NDArray[np.uint32]:
+        """(lane, 4): of the branches, addresses, variable latencies and IT outcomes so far."""
+        return self._rows[native.FIRST_HASH :, : self._used].T.copy()
+
+    @property
+    def lowest_sp(self) -> int:
+        return int(self._panel.lowest_sp)
+
+    def read(self, address: int, size: int) -> NDArray[np.uint8]:
+        """(lane, byte) of writable memory."""
+        data = np.empty((self._used, size), np.uint8)
+        self._copy(False, address, data)
+        return data
+
+    def write(self, address: int, data: NDArray[np.uint8]) -> None:
+        """Put a (lane, byte) array, or the same bytes for every lane, into writable memory."""
+        rows = np.broadcast_to(data, (self._used, data.shape[-1]))
+        self._copy(True, address, np.ascontiguousarray(rows, np.uint8))
+
+    def samples(self, seed: int, traces: Sequence[int]) -> NDArray[np.int16]:
+        """ADC codes of the last `run`, (lane, sample). Lane i gets the noise of trace `traces[i]`.
+
+        Each row is valid for its lane's `window_cycles`, times the samples per cycle. The array
+        is reused by the next call.
+        """
+        numbers = np.array(traces, np.uint64)
+        if not self._panel.levels or len(numbers) != self._used:
+            raise ValueError("samples need a model, and a trace number for each lane")
+        self._library.machine_digitise(
+            self._handle,
+            ctypes.byref(self._chain),
+            seed,
+            numbers.ctypes.data,
+            self._used,
+            int(self._before.max()) & 0xFFFFFFFF,
+            self._codes.ctypes.data,
+            self._codes.shape[1],
+        )
+        return self._codes[: self._used, : int(self.window_cycles.max()) * self.samples_per_cycle]
+
+    # What follows is for a single lane.
+
+    def record(self) -> None:
+        """From now on, keep the `events` of each run."""
+        self._events = np.zeros(WINDOW, native.EVENT)
+        self._panel.events = self._events.ctypes.data
+
+    @property
+    def events(self) -> NDArray[np.void]:
+        """The instructions of the last `run`, as `native.EVENT`."""
+        assert self._events is not None, "call record() first"
+        return self._events[: self._panel.events_used].copy()
+
+    def connect(self, peripherals: Peripherals) -> None:
+        def serve(write: bool, address: int, size: int, value: Any) -> bool:
+            try:
+                if write:
+                    peripherals.write(address, size, value[0])
+                else:
+                    value[0] = peripherals.read(address, size)
+            except LookupError:
+                return False
+            except BaseException as error:  # It cannot unwind through C, so `run` raises it.
+                self._raised = error
+                self.pause()
+            return True
+
+        self._panel.peripherals = self._hook = native.PeripheralHook(serve)
+
+    @property
+    def clock(self) -> int:
+        """Cycles since `start`, exact also while a peripheral is being accessed."""
+        return int(self._before[0] + self._library.machine_clock(self._handle))
+
+    def pause(self) -> None:
+        """Called by a peripheral: end this `run` after the current instruction."""
+        self._panel.paused = True
+
+    def _attach(self, model: LeakageModel) -> None:
+        if not 1 <= self.samples_per_cycle <= MAX_SAMPLES_PER_CYCLE:
+            raise LeaklabError(f"Samples per cycle must be from 1 to {MAX_SAMPLES_PER_CYCLE}.")
+        self._panel.weights, self._chain = native.quantise(model, self.samples_per_cycle)
+        self._panel.stride = native.HISTORY + WINDOW + native.SLACK
+        self._levels = np.zeros((self.lanes, self._panel.stride), np.int16)
+        self._panel.levels = self._levels.ctypes.data
+        # The spare columns keep the rows from sharing cache sets.
+        self._codes = np.zeros((self.lanes, WINDOW * self.samples_per_cycle + 96), np.int16)
+
+    def _copy(self, write: bool, address: int, data: NDArray[np.uint8]) -> None:
+        lanes, size = data.shape
+        if not self._library.machine_copy(
+            self._handle, write, address, size, lanes, data.ctypes.data
+        ):
+            raise ValueError(f"no writable memory holds {size} bytes at {address:#010x}")
