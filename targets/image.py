@@ -100,9 +100,9 @@ def build_image(target: Target) -> Image:
 
 
 def _timing(program: Program, target: Target) -> tuple[int, int]:
-    """The store and branch of trampoline.S, and the empty function's return."""
+    """The store's data cycle and the branch in trampoline.S; the empty function's return."""
     if target.board.core == "cortex-m0":
-        return 2 + 3, 3
+        return 1 + 3, 3
     entry = program.functions[target.symbols[0]]
     straddles = entry % 4 != 0 and program.read(entry, 2)[1] >= 0xE8  # a 32-bit instruction
     return 1 + 2 + straddles, 2 - straddles

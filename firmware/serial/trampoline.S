@@ -1,7 +1,8 @@
 /* uint32_t call_trampoline(struct call *call)
  *
  * In assembly so that, with any compiler, only the branch lies between the rising edge and the
- * callee's first instruction. ARMv6-M instructions only: one version serves every core.
+ * callee's first instruction, and so that no register keeps a secret from the serial code or from
+ * the last call: the callee would leak it when it saves or overwrites that register.
  */
     .syntax unified
     .thumb
@@ -21,6 +22,11 @@
     .type call_trampoline, %function
 call_trampoline:
     push    {r4-r7, lr}
+    mov     r2, r8
+    mov     r3, r9
+    mov     r4, r10
+    mov     r5, r11
+    push    {r2-r5}
     sub     sp, #36                 /* eight arguments, and alignment to 8 bytes */
     movs    r7, r0
     adds    r0, #STACKED
@@ -29,7 +35,20 @@ call_trampoline:
     stmia   r1!, {r2-r5}
     ldmia   r0!, {r2-r5}
     stmia   r1!, {r2-r5}
-    mov     r12, r7                 /* Whatever r12 held may have come from a secret. */
+    movs    r0, #0
+    mov     r8, r0
+    mov     r9, r0
+    mov     r10, r0
+    mov     r11, r0
+    mov     r12, r0
+#ifndef __ARM_ARCH_6M__
+    umull   r1, r2, r0, r0          /* The multiplier still holds the last call's product. */
+#endif
+#ifdef __ARM_FP
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    vmov    s\n, r0
+    .endr
+#endif
     movs    r0, r7
     ldmia   r0, {r0-r3}
 
@@ -49,6 +68,11 @@ call_trampoline:
     str     r4, [r7, #AFTER]
 
     add     sp, #36
+    pop     {r2-r5}
+    mov     r8, r2
+    mov     r9, r3
+    mov     r10, r4
+    mov     r11, r5
     pop     {r4-r7, pc}
     .size call_trampoline, . - call_trampoline
 

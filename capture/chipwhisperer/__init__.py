@@ -1,0 +1,1 @@
+"""Capture through the `chipwhisperer` package: scopes, the serial protocol, windows and retries."""

@@ -1,0 +1,40 @@
+"""What can spoil one attempt at a trace."""
+
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    MISSED_TRIGGER = "missed-trigger"
+    CLIPPING = "clipping"
+    OVERFLOW = "overflow"
+    TIME_OUT = "time-out"
+    LATE_REPLY = "late-reply"
+    HANG = "hang"
+    RESTART = "restart"
+    BAD_CRC = "bad-crc"
+    WRONG_INPUT = "wrong-input"
+    WRONG_RESULT = "wrong-result"
+
+
+REMEDIES = {
+    Cause.MISSED_TRIGGER: "The scope saw no trigger. Check the wire from the trigger pin to TIO4.",
+    Cause.CLIPPING: "The signal reaches the end of the ADC's range. Lower --gain.",
+    Cause.OVERFLOW: "The scope lost samples. Lower --samples-per-cycle, or avoid USB hubs.",
+    Cause.TIME_OUT: "The target misses requests. Check the 20-pin cable.",
+    Cause.LATE_REPLY: "The target answers late. Check its clock jumper.",
+    Cause.HANG: "The target stops answering. `leaklab run` shows whether the code faults on this "
+    "input; if it does not, check the target's power.",
+    Cause.RESTART: "The target restarts by itself. Check its power and its reset line.",
+    Cause.BAD_CRC: "Frames arrive damaged. Check the 20-pin cable and the clock jumper.",
+    Cause.WRONG_INPUT: "Operands arrive damaged. Check the 20-pin cable and the clock jumper.",
+    Cause.WRONG_RESULT: "The result is wrong. `leaklab run` shows whether the code is at fault; "
+    "if it is not, check the target's power and clock.",
+}
+
+
+class MishapError(Exception):
+    """This attempt is void, but another may succeed."""
+
+    def __init__(self, cause: Cause) -> None:
+        super().__init__(REMEDIES[cause])
+        self.cause = cause

@@ -1,0 +1,45 @@
+"""Virtual benches for tests."""
+
+import time
+from functools import cache
+from random import Random
+
+import pytest
+
+from leaklab.capture.chipwhisperer.bench import Bench
+from leaklab.capture.chipwhisperer.kits import KITS
+from leaklab.capture.chipwhisperer.recorder import Recorder, Settings
+from leaklab.capture.virtual.scope import VirtualScope
+from leaklab.targets.build import Target
+from leaklab.targets.image import build_image
+from leaklab.targets.leakage import load_model
+
+SMALL = "fffffffb"
+"""A prime at which the inversions fit one buffer."""
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    """The library sleeps for seconds to let hardware settle; a virtual bench needs none of it."""
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+
+
+@cache
+def image_of(name="by", board="stm32f3", modulus=SMALL, **options):
+    return build_image(Target.load(name, board=board, modulus=modulus, **options))
+
+
+def virtual_scope(image, kit=None, faults=(), noise=0):
+    board = image.target.board
+    kit = KITS[kit or board.hardware.kit]
+    return VirtualScope(kit, board, load_model("default", noise), faults=faults)
+
+
+def inputs_for(image, seed=0):
+    operation, rng = image.target.operation, Random(seed)
+    return operation.inputs(operation.random_secret(rng), rng)
+
+
+def recorder_of(image, kit=None, faults=(), **settings):
+    bench = Bench(virtual_scope(image, kit, faults), image)
+    return Recorder(bench, Settings(**settings), inputs_for(image))
