@@ -3,6 +3,15 @@
 #include "../limbs/montgomery.h"
 #include "inversion.h"
 
+/* One iteration. Out of line, so that the papers' campaigns can count them. */
+static __attribute__((noinline)) void square_and_multiply(uint32_t *power, const uint32_t *base,
+                                                          uint32_t bit, const montgomery *ring)
+{
+    montgomery_multiply(power, power, power, ring);
+    if (bit)
+        montgomery_multiply(power, power, base, ring);
+}
+
 int fermat_invert(uint32_t *out, const uint32_t *x, const uint32_t *m, size_t words)
 {
     if (m[0] % 2 == 0)
@@ -17,11 +26,8 @@ int fermat_invert(uint32_t *out, const uint32_t *x, const uint32_t *m, size_t wo
 
     montgomery_enter(base, x, &ring);
     limbs_copy(power, base, words);
-    while (position-- > 0) {
-        montgomery_multiply(power, power, power, &ring);
-        if (limbs_bit(exponent, position))
-            montgomery_multiply(power, power, base, &ring);
-    }
+    while (position-- > 0)
+        square_and_multiply(power, base, limbs_bit(exponent, position), &ring);
 
     /* Multiply back, so that zero, or a composite m, gives no result rather than a wrong one. */
     montgomery_multiply(base, power, x, &ring);

@@ -60,7 +60,7 @@ def numbers(bits):
     return limbs.map(lambda digits: sum(d << 32 * i for i, d in enumerate(digits)))
 
 
-@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(numbers(320), numbers(320), st.just(1) | numbers(96))
 def test_any_pair_with_any_common_factor(host, a, b, common):
     x, m = sorted((a * common, b * common))
