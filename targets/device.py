@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +62,7 @@ class Device:
             runs += call.finish(check=check)
         return runs
 
-    def events(self, inputs: Values) -> Iterator[NDArray[np.void]]:
+    def events(self, inputs: Values) -> Iterator[NDArray[Any]]:
         """Every instruction of one call, as `native.EVENT`, a window of cycles at a time."""
         call = Call(self, single=True)
         call.machine.record()
@@ -107,7 +108,7 @@ class Device:
 
 
 class Call:
-    """The function's run on up to `lanes` inputs at once: `start`, `advance` to the end, `finish`."""
+    """A run on up to `lanes` inputs at once: `start`, `advance` to the end, then `finish`."""
 
     def __init__(
         self,
@@ -194,7 +195,9 @@ class Call:
             outputs = {a.name: a.decode(data[lane].tobytes()) for a, data in buffers.items()}
             result = operation.result(outputs, returned)
             if check and not operation.is_right(inputs, result):
-                raise self._wrong(inputs, result)
+                error = self._wrong(inputs, result)
+                error.cycles = cycles
+                raise error
             runs.append(Run(inputs, outputs, returned, result, cycles, tuple(hashes)))
         return runs
 
@@ -222,7 +225,7 @@ class Call:
         cause = fault.cause
         if "stack overflow" in cause:
             room = device.layout.stack_top - device.layout.stack_limit
-            cause += f": it is too large for the board {target.board.name} ({room} bytes of stack)"
+            cause += f": too large for the board {target.board.name}, with {room} bytes of stack"
         lines = [f"{target.name} stops with {cause}.", f"  in {frames[0]}"]
         lines += [f"  inlined into {frame}" for frame in frames[1:]]
         back = int(self.machine.registers[native.LR, fault.lane]) - 3

@@ -3,6 +3,7 @@
 import bisect
 import hashlib
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from leaklab.targets.errors import LeaklabError
 
 MAX_FILE_BYTES = 256 << 20
 MAX_IMAGE_BYTES = 16 << 20
+
+_CLONE = re.compile(r"(\.(part|isra|constprop|cold|lto_priv)(\.\d+)?)+$")  # Suffixes that gcc adds.
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ class Program:
         if index < 0:
             return None
         start, size, name = self._symbols[index]
-        return name if address < start + size or (size == 0 and self.read(address, 2)) else None
+        inside = address < start + size or (size == 0 and self.read(address, 2))
+        return _CLONE.sub("", name) if inside else None
 
     def read(self, address: int, size: int) -> bytes:
         """Up to `size` bytes of the image; none where nothing is mapped."""

@@ -25,6 +25,9 @@ class UnsupportedError(LeaklabError):
 class FirmwareError(LeaklabError):
     """The code under test faulted, hung or gave a wrong answer."""
 
+    cycles: int | None = None
+    """How long the run took, if it ended."""
+
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or all of them when none is near."""

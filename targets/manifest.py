@@ -82,6 +82,12 @@ class Implementation:
     def include(self) -> list[Path]:
         return [self._find("include", name) for name in self.manifest.include]
 
+    def describe(self) -> dict[str, str | bool]:
+        """Its entry in `leaklab list --json`."""
+        keys = {"operation", "moduli", "faulty", "summary"}
+        facts = {"name": self.name, "claims": self.claims, "platform": "cortex-m"}
+        return facts | self.manifest.model_dump(include=keys)
+
     def bind(self, modulus: str | int | None = None, randomness: bool = True) -> Operation:
         """Its operation at `modulus`, or at its default one. Refuses one that it cannot take."""
         kind = operations()[self.manifest.operation]

@@ -46,7 +46,7 @@ class Toolchain:
 
     @property
     def version(self) -> str:
-        return _version(self._driver)
+        return tool_version(self._driver)
 
     def flags(self, board: Board) -> list[str]:
         """The flags that decide what code comes out."""
@@ -70,7 +70,7 @@ class Toolchain:
         with scratch() as folder:
             (folder / "out.d").touch()  # Plain assembly has no dependencies to list.
             outputs = ["-MD", "-MF", str(folder / "out.d"), "-MT", "out", "-o", str(folder / "out")]
-            _run([*command, *outputs], f"{source.name} does not compile")
+            run_tool([*command, *outputs], f"{source.name} does not compile")
             (folder / "out.d").replace(listing)
             return (folder / "out").replace(_object_for(listing) or listing.with_suffix(".o"))
 
@@ -86,7 +86,7 @@ class Toolchain:
             command += ["-T", str(folder / "link.ld"), "-o", str(folder / "out")]
             libraries = ["-lgcc"] if self.compiler == "gcc" else []
             try:
-                _run([*command, *map(str, objects), *libraries], "The firmware does not link")
+                run_tool([*command, *map(str, objects), *libraries], "The firmware does not link")
             except LeaklabError as error:
                 if full := re.search(r"region [`'](\w+)'.*overflowed by (\d+)", str(error)):
                     raise UnsupportedError(
@@ -119,8 +119,8 @@ def zig() -> Path:
 
 
 @cache
-def _version(driver: tuple[str, ...]) -> str:
-    banner = _run([*driver, "--version"], f"{driver[0]} does not start").splitlines()[0]
+def tool_version(driver: tuple[str, ...]) -> str:
+    banner = run_tool([*driver, "--version"], f"{driver[0]} does not start").splitlines()[0]
     return re.sub(r" \(\w+://[^)]*\)", "", banner)
 
 
@@ -135,7 +135,7 @@ def _object_for(listing: Path) -> Path | None:
         return None
 
 
-def _run(command: list[str], failure: str) -> str:
+def run_tool(command: list[str], failure: str) -> str:
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:
         raise LeaklabError(f"{failure}:\n{done.stderr.strip()}")

@@ -86,7 +86,7 @@ class Machine:
         rows = self._library.machine_rows(self._handle)
         self._rows: NDArray[np.uint32] = np.ctypeslib.as_array(rows, (native.ROWS, self.lanes))
         self._raised: BaseException | None = None
-        self._events: NDArray[np.void] | None = None
+        self._events: NDArray[Any] | None = None
         self._used = self._window = 0
         self._before = np.zeros(0, np.int64)
         self.samples_per_cycle = samples_per_cycle
@@ -99,7 +99,7 @@ class Machine:
                 raise LeaklabError("The firmware has too many or too large regions of memory.")
 
     def start(self, pc: int, sp: int, *, lanes: int = 1, stack_limit: int = 0) -> None:
-        """Reset registers and memory. The first `lanes` lanes will run from `pc` until it returns."""
+        """Reset registers and memory. The first `lanes` lanes will call the code at `pc`."""
         if not 1 <= lanes <= self.lanes:
             raise ValueError(f"this machine has {self.lanes} lanes, not {lanes}")
         self._library.machine_start(self._handle, pc, sp, lanes)
@@ -196,7 +196,7 @@ class Machine:
         self._panel.events = self._events.ctypes.data
 
     @property
-    def events(self) -> NDArray[np.void]:
+    def events(self) -> NDArray[Any]:
         """The instructions of the last `run`, as `native.EVENT`."""
         assert self._events is not None, "call record() first"
         return self._events[: self._panel.events_used].copy()

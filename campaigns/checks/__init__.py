@@ -1,0 +1,1 @@
+"""The four checks: from runs and moments to verdicts and guilty lines."""

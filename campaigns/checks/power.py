@@ -1,0 +1,58 @@
+"""The power check: TVLA as a verdict, with its peaks ranked by source line."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.analysis.tvla import Assessment
+from leaklab.campaigns.checks.findings import finding, one_per_line
+from leaklab.campaigns.results import Check, Finding, Order
+from leaklab.targets.source import SourceMap
+
+_LINES = 10  # Reported for each order.
+_PEAKS = 100_000  # Looked at for each order.
+
+
+def judge_power(assessment: Assessment, findings: list[Finding], caveat: str = "") -> Check:
+    return Check(
+        verdict=assessment.verdict,
+        reason=f"{assessment.reason} {caveat}".strip(),
+        findings=findings,
+        orders={
+            str(order): Order.model_validate(result, from_attributes=True)
+            for order, result in assessment.orders.items()
+        },
+        evidence={
+            "fixed_traces": assessment.fixed_traces,
+            "random_traces": assessment.random_traces,
+            "samples": assessment.samples,
+        },
+    )
+
+
+def rank_lines(
+    assessment: Assessment,
+    source: SourceMap,
+    pcs_at: Callable[[NDArray[np.int64]], NDArray[np.int64]],
+) -> list[Finding]:
+    """The lines with the highest peaks at each order that leaks.
+
+    `pcs_at` gives the instruction behind each of some samples, or -1 for none.
+    """
+    findings = []
+    for order, result in assessment.orders.items():
+        if result.verdict != "leak":
+            continue
+        samples = np.flatnonzero(np.abs(result.t) > result.threshold)
+        samples = samples[np.argsort(-np.abs(result.t[samples]), kind="stable")[:_PEAKS]]
+        pcs = pcs_at(samples)
+        ranked: list[Finding] = []
+        for rank in np.sort(np.unique(pcs, return_index=True)[1]):
+            if pcs[rank] >= 0 and len(ranked) < _LINES:
+                sample, t = int(samples[rank]), float(result.t[samples[rank]])
+                message = f"|t| reaches {abs(t):.1f} at order {order}, in sample {sample:,}."
+                peak = finding(source, int(pcs[rank]), message, t=t, order=order, sample=sample)
+                ranked = one_per_line([*ranked, peak])
+        findings += ranked
+    return findings

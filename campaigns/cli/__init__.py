@@ -1,0 +1,64 @@
+"""The command line. Each module here with an `app` adds its commands.
+
+Commands import what they need when they run, so that --help stays quick.
+"""
+
+import importlib
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from leaklab.targets.errors import LeaklabError
+
+_BAD_INPUT = 2
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"leaklab {version('leaklab')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Does Cortex-M code leak its secret, on which line, and can the secret be recovered?
+
+    Numbers are hexadecimal. Exit status: 0 the gate holds, 1 a required check leaks, 2 bad usage
+    or input, 3 inconclusive.
+    """
+
+
+def application() -> typer.Typer:
+    root = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for info in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f"{__name__}.{info.name}")
+        if hasattr(module, "app"):
+            root.add_typer(module.app)
+    return root
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command, and exit. Status 1 means a leak and nothing else."""
+    try:
+        application()(arguments, prog_name="leaklab")
+    except (LeaklabError, ValueError, OSError, MemoryError) as error:
+        message = "Out of memory." if isinstance(error, MemoryError) else error
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(_BAD_INPUT)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        print("error: this is a bug in leaklab, and no verdict was reached.", file=sys.stderr)
+        sys.exit(_BAD_INPUT)

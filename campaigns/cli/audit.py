@@ -1,0 +1,154 @@
+"""The commands of the main job: demo, audit, list and run."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from leaklab.campaigns.cli import options
+from leaklab.campaigns.cli.output import console, print_json, progress_bar, show_report
+
+if TYPE_CHECKING:
+    from leaklab.campaigns.audit import Settings, Target
+    from leaklab.campaigns.results import Report
+
+app = typer.Typer()
+
+Traces = Annotated[int, typer.Option(help="Traces to simulate, half of each class. Decimal.")]
+
+
+@app.command()
+def demo(
+    out: options.ReportFolder = Path("out/demo"),
+    traces: Traces = 1000,
+    seed: options.Seed = 0,
+    compiler: options.Compiler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Audit the built-in inversions and GCDs. Exits with 0 when each verdict is as expected."""
+    from leaklab.campaigns.audit import Settings, demo_targets
+
+    targets = demo_targets(compiler)
+    report = _audit(targets, Settings(traces, seed), None, out)
+    show_report(report, out, as_json, details=False)
+    surprises = []
+    for target, result in zip(targets, report.results, strict=True):
+        surprises += [f"{result.name}, {surprise}" for surprise in result.surprises]
+        if bool(result.error) != target.implementation.manifest.faulty:
+            surprises.append(result.error or f"{result.name} is faulty, and was not caught")
+        elif result.error:
+            print(f"{result.name} is faulty on purpose; the audit caught it.", file=sys.stderr)
+    for surprise in surprises:
+        print(f"unexpected: {surprise}", file=sys.stderr)
+    raise typer.Exit(1 if surprises else 0)
+
+
+@app.command()
+def audit(
+    names: Annotated[list[str], typer.Argument(metavar="TARGET...", help=options.TARGET_HELP)],
+    out: options.ReportFolder = Path("out/audit"),
+    modulus: options.Modulus = None,
+    board: options.BoardName = "stm32f3",
+    compiler: options.Compiler = None,
+    level: options.Level = "2",
+    traces: Traces = 2000,
+    seed: options.Seed = 0,
+    require: options.Require = None,
+    power: Annotated[bool, typer.Option(help="Switch off to skip the power check.")] = True,
+    model: options.Model = None,
+    noise: options.Noise = None,
+    fixed: Annotated[
+        str | None, typer.Option(help="The fixed class's secret.", show_default="from the seed")
+    ] = None,
+    randomness: options.Randomness = True,
+    max_cycles: options.MaxCycles = None,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Build, simulate and judge code for leaks by time, flow, address and power."""
+    from leaklab.campaigns.audit import Settings, Target
+    from leaklab.targets.moduli import parse_number
+
+    secret = None if fixed is None else parse_number(fixed, "fixed secret")
+    settings = Settings(traces, seed, model, noise, secret, power, max_cycles, threads)
+    targets = [
+        Target.load(
+            name,
+            modulus=modulus,
+            board=board,
+            compiler=compiler,
+            level=level,
+            randomness=randomness,
+        )
+        for name in names
+    ]
+    report = _audit(targets, settings, require, out)
+    show_report(report, out, as_json)
+    raise typer.Exit(report.status)
+
+
+@app.command("list")
+def list_implementations(as_json: options.Json = False) -> None:
+    """List the built-in implementations."""
+    from rich import box
+    from rich.table import Table
+
+    from leaklab.targets.manifest import implementations
+
+    rows = [found.describe() for found in implementations()]
+    if as_json:
+        return print_json(rows)
+    columns = ("name", "operation", "claims", "moduli", "summary")
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    for row in rows:
+        table.add_row(*(str(row[column]) for column in columns))
+    return console().print(table)
+
+
+@app.command()
+def run(
+    name: options.TargetName,
+    values: Annotated[list[str], typer.Option("--value", help="An input. Repeat it for more.")],
+    modulus: options.Modulus = None,
+    board: options.BoardName = "stm32f3",
+    compiler: options.Compiler = None,
+    level: options.Level = "2",
+    max_cycles: options.MaxCycles = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run an implementation on the simulated device, and count its cycles."""
+    from leaklab.campaigns.run import run
+    from leaklab.targets.build import Target
+    from leaklab.targets.moduli import parse_number
+
+    numbers = [parse_number(value) for value in values]
+    target = Target.load(name, modulus=modulus, board=board, compiler=compiler, level=level)
+    rows = [
+        {
+            "value": f"{number:x}",
+            "result": None if done.result is None else f"{done.result:x}",
+            "cycles": done.cycles,
+        }
+        for number, done in zip(numbers, run(target, numbers, max_cycles=max_cycles), strict=True)
+    ]
+    if as_json:
+        print_json(rows)
+    else:
+        for row in rows:
+            print(
+                f"{row['value']} -> {row['result'] or 'none'} ({row['cycles']:,} simulated cycles)"
+            )
+
+
+def _audit(
+    targets: Sequence["Target"], settings: "Settings", require: list[str] | None, out: Path
+) -> "Report":
+    from leaklab.campaigns.audit import audit
+    from leaklab.campaigns.results import DEFAULT_GATE
+
+    with progress_bar() as show:
+        return audit(targets, settings, require=require or DEFAULT_GATE, out=out, progress=show)

@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+TARGET_HELP = "A built-in name, a manifest, or a C or ELF file that defines invert()."
+
+TargetName = Annotated[str, Argument(metavar="TARGET", help=TARGET_HELP, show_default=False)]
+Modulus = Annotated[
+    str | None,
+    Option(help="In hexadecimal, or a name such as P-256.", show_default="the order of P-256"),
+]
+BoardName = Annotated[
+    str, Option("--board", help="stm32f3, stm32f4, stm32f0, sam4s, m0, m3, m4, or a board file.")
+]
+Compiler = Annotated[str | None, Option(help="gcc or clang.", show_default="gcc, if installed")]
+Level = Annotated[str, Option("--opt", "-O", help="The optimisation level: 0, 1, 2, 3 or s.")]
+Seed = Annotated[int, Option(help="Fixes every input and all noise. Decimal.")]
+Model = Annotated[
+    str | None,
+    Option(help="default, weight, distance, or a model file.", show_default="the board's"),
+]
+Noise = Annotated[
+    float | None, Option(help="Standard deviation, in ADC codes.", show_default="the model's")
+]
+Randomness = Annotated[bool, Option(help="Switch off to zero a masked implementation's masks.")]
+MaxCycles = Annotated[
+    int | None, Option(help="Take a longer run for an endless loop.", show_default="by size")
+]
+Threads = Annotated[int | None, Option(help="Simulate on so many cores.", show_default="all")]
+Require = Annotated[
+    list[str] | None,
+    Option(
+        help="The checks that decide the exit status, joined by commas: time, flow, address, "
+        "power, power1 or power2.",
+        show_default="time,flow,address",
+    ),
+]
+ReportFolder = Annotated[Path, Option("--out", help="The folder for report.html and report.json.")]
+Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]

@@ -1,0 +1,63 @@
+"""What commands print. Results go to standard output; progress and errors to standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from leaklab.campaigns.results import Report
+
+
+def console() -> "Console":
+    """Prints text as it is, never as markup. A log file gets lines wide enough for a table."""
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 140)
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, indent=2, allow_nan=False))
+
+
+@contextmanager
+def progress_bar(label: str = "") -> Iterator[Callable[[float, str], None]]:
+    """Yields `show(share, label)`. Where there is no terminal, it prints each new label instead."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    errors = Console(stderr=True)
+    name = TextColumn("{task.description}", markup=False)
+    columns = (name, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task(label, total=1)
+        printed = {label}
+
+        def show(share: float, label: str) -> None:
+            bar.update(task, completed=share, description=label)
+            if not errors.is_terminal and label not in printed:
+                printed.add(label)
+                print(label, file=sys.stderr, flush=True)
+
+        yield show
+
+
+def show_report(report: "Report", out: Path, as_json: bool, *, details: bool = True) -> None:
+    """The verdict table, why the gate fails, and where the report is."""
+    from leaklab.campaigns.report.terminal import print_details, verdict_table
+
+    if as_json:
+        print_json(report.to_json())
+    else:
+        terminal = console()
+        terminal.print(verdict_table(report))
+        if details:
+            print_details(terminal, report)
+        print(f"Report: {out / 'report.html'}")
+    for result in report.results:
+        if result.error and details:
+            print(f"error: {result.error}", file=sys.stderr)

@@ -1,0 +1,55 @@
+"""Reports: report.json for programs, one self-contained report.html for people."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from leaklab.campaigns.report.words import explain
+from leaklab.campaigns.results import CHECKS, Report
+from leaklab.targets.errors import LeaklabError
+
+__all__ = ["prepare_folder", "render", "write_files", "write_report"]
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["basename"] = lambda path: Path(path).name
+_TEMPLATES.filters["thousands"] = "{:,}".format
+
+
+def write_report(report: Report, out: Path) -> None:
+    checks = [name for name in CHECKS if any(name in result.checks for result in report.results)]
+    html = render("report.html", report=report, checks=checks, explain=explain)
+    write_files(out, report.to_json(), html)
+
+
+def render(template: str, **context: Any) -> str:
+    """A page from the templates folder. Text is escaped."""
+    return _TEMPLATES.get_template(template).render(context)
+
+
+def write_files(out: Path, data: Any, html: str) -> None:
+    """Write report.json and report.html, each whole or not at all."""
+    prepare_folder(out)
+    texts = {"report.json": json.dumps(data, indent=2, allow_nan=False) + "\n", "report.html": html}
+    try:
+        for name, text in texts.items():
+            partial = out / f".{name}.partial"
+            partial.write_text(text, encoding="utf-8", errors="replace")
+            partial.replace(out / name)
+    except OSError as error:
+        raise LeaklabError(f"Cannot write the report into {out}: {error.strerror}.") from None
+
+
+def prepare_folder(out: Path) -> None:
+    """Make the folder, so that a bad one is refused before long work."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise LeaklabError(f"Cannot make the folder {out}: {error.strerror}.") from None

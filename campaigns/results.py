@@ -1,0 +1,158 @@
+"""What an assessment finds. These models are report.json; docs/reports.md describes its keys."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from leaklab.targets.errors import LeaklabError, suggestion
+
+SCHEMA = 1
+CHECKS = ("time", "flow", "address", "power")
+DEFAULT_GATE = ("time", "flow", "address")
+GATES = (*CHECKS, "power1", "power2")
+"""What can be required: a check, or the power check at one order."""
+
+PASSED, LEAKED, BAD_INPUT, INCONCLUSIVE = range(4)
+"""Exit statuses."""
+
+Verdict = Literal["leak", "pass", "inconclusive"]
+
+
+class Place(BaseModel):
+    """`file` and `line` are None for code without debug information."""
+
+    function: str
+    file: str | None = None
+    line: int | None = None
+
+
+class Finding(Place):
+    message: str
+    instruction: str = ""
+    address: str = ""
+    source: str | None = None
+    """The text of the line."""
+    stack: list[Place] = []
+    """From the instruction's own function outwards, through inlining and calls."""
+    inputs: list[dict[str, str]] = []
+    """The secret inputs of two runs that differ here."""
+    t: float | None = None
+    order: int | None = None
+    sample: int | None = None
+
+
+class Order(BaseModel):
+    """TVLA at one order; see `analysis.tvla.OrderResult`."""
+
+    verdict: Verdict
+    reason: str
+    threshold: float
+    max_t: float
+    max_at: int
+    above_threshold: int
+    above_classic: int
+    in_both_halves: int
+    null_max_t: float
+    null_fired: bool
+    smallest_effect: float | None
+
+
+class Check(BaseModel):
+    verdict: Verdict
+    reason: str
+    findings: list[Finding] = []
+    notes: list[Finding] = []
+    """What is worth knowing but fails nothing."""
+    orders: dict[str, Order] = {}
+    evidence: dict[str, Any] = {}
+
+
+class Cycles(BaseModel):
+    min: int
+    max: int
+    mean: float
+
+    @classmethod
+    def of(cls, counts: Mapping[int, int]) -> Self:
+        """From the number of runs that took each number of cycles."""
+        total = sum(cycles * runs for cycles, runs in counts.items())
+        return cls(min=min(counts), max=max(counts), mean=total / sum(counts.values()))
+
+
+class Figure(BaseModel):
+    """A plot for report.html; see `report.plots.figure`."""
+
+    title: str
+    caption: str
+    png: str
+    """In base 64."""
+
+
+class Result(BaseModel):
+    """One implementation or one store of traces. Checks that do not apply are left out."""
+
+    name: str
+    origin: str = "simulated"
+    """simulated, virtual, measured or imported."""
+    error: str | None = None
+    cycles: Cycles | None = None
+    checks: dict[str, Check] = {}
+    setup: dict[str, Any] = {}
+    """How it was built and run."""
+    notes: list[str] = []
+    expected: dict[str, Verdict] = {}
+    figures: list[Figure] = []
+
+    def verdict(self, gate: str) -> Verdict | None:
+        """For one of `GATES`; None if it was not checked."""
+        check = self.checks.get(gate.rstrip("12"))
+        if check is None or gate in CHECKS:
+            return check.verdict if check else None
+        return check.orders[gate[-1]].verdict if gate[-1] in check.orders else "inconclusive"
+
+    @property
+    def surprises(self) -> list[str]:
+        """Where the verdicts differ from what the manifest expects."""
+        return [
+            f"{name}: expected {wanted}, found {self.verdict(name)}"
+            for name, wanted in self.expected.items()
+            if self.verdict(name) not in (None, wanted)
+        ]
+
+
+class Report(BaseModel):
+    results: list[Result]
+    required: tuple[str, ...] = DEFAULT_GATE
+    format: int = Field(default=SCHEMA, serialization_alias="schema")
+
+    @property
+    def status(self) -> int:
+        """The exit status. A result to which no required check applies is inconclusive."""
+        verdicts = []
+        for result in self.results:
+            found = [verdict for gate in self.required if (verdict := result.verdict(gate))]
+            verdicts += found or ["inconclusive"]
+        if any(result.error for result in self.results):
+            return BAD_INPUT
+        if "leak" in verdicts:
+            return LEAKED
+        return INCONCLUSIVE if "inconclusive" in verdicts or not verdicts else PASSED
+
+    def to_json(self) -> dict[str, Any]:
+        without = {"results": {"__all__": {"figures"}}}
+        return self.model_dump(mode="json", by_alias=True, exclude=without) | {
+            "status": self.status
+        }
+
+
+def parse_gate(required: str | Iterable[str]) -> tuple[str, ...]:
+    """The checks to require, from names that may be joined by commas."""
+    parts: Sequence[str] = [required] if isinstance(required, str) else list(required)
+    names = [name.strip().lower() for part in parts for name in part.split(",") if name.strip()]
+    for name in names:
+        if name not in GATES:
+            raise LeaklabError(f"There is no check {name!r} to require. {suggestion(name, GATES)}")
+    if not names:
+        raise LeaklabError(f"Require at least one check of: {', '.join(GATES)}.")
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,18 @@
+"""Runs an implementation on the simulated device."""
+
+from collections.abc import Iterable
+from random import Random
+
+from leaklab.targets.build import Target, build
+from leaklab.targets.device import Device, Run
+
+
+def run(target: Target, values: Iterable[int], *, max_cycles: int | None = None) -> list[Run]:
+    """One run for each value, with its `result` (None if there is none) and its `cycles`.
+
+    A wrong result raises FirmwareError, except from an exhibit that is marked faulty.
+    """
+    rng = Random(0)
+    inputs = [target.operation.given(value, rng) for value in values]
+    check = not target.implementation.manifest.faulty
+    return Device(build(target), max_cycles).run(inputs, check=check)
