@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leaklab.targets.errors import LeaklabError
-from leaklab.targets.toolchain import Toolchain, zig
-from leaklab.targets.toolchain import _run as run_tool
-from leaklab.targets.toolchain import _version as tool_version
+from leaklab.targets.toolchain import Toolchain, run_tool, tool_version, zig
 
 
 @dataclass(frozen=True)

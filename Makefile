@@ -1,0 +1,48 @@
+# Every target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+FOLDERS := analysis campaigns capture firmware targets
+C_FILES = $(shell git ls-files '*.c' '*.h')
+
+.PHONY: demo test lint firmware libraries native tools clean
+
+demo: native
+	$(BIN)/leaklab demo --out out/demo
+
+test: .venv/dev native tools
+	$(BIN)/pytest -n auto
+
+lint: .venv/dev native
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	mkdir -p build/types/leaklab
+	for folder in $(FOLDERS); do ln -sfn ../../../$$folder build/types/leaklab/$$folder; done
+	MYPYPATH=build/types $(BIN)/mypy --strict -p leaklab
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/python .ci/warnings.py
+
+firmware: native
+	$(BIN)/leaklab firmware --out out/firmware
+
+# Rebuilds the emulator and the statistics kernels if their sources have changed.
+native: .venv/base
+	@$(BIN)/python setup.py --quiet build_ext --inplace
+
+# Programs that only the tests need. Tests that lack one are skipped.
+tools:
+	@sh .ci/install qemu-system-arm qemu-system-arm || true
+	@sh .ci/install gcc gcc || true
+
+clean:
+	rm -rf .venv build out
+
+.venv/base: pyproject.toml constraints.txt
+	@sh .ci/install arm-none-eabi-gcc gcc-arm-none-eabi || echo "Carrying on with the packaged clang."
+	$(PYTHON) -m venv .venv
+	$(PIP) setuptools --editable .
+	touch $@
+
+.venv/dev: .venv/base
+	$(PIP) --editable '.[dev]'
+	touch $@
