@@ -32,7 +32,7 @@ class Hardware(Document):
     clock_hz: int = Field(default=7_370_000, ge=5_000_000, le=100_000_000)
     programmer: str
     """The name of a class in `chipwhisperer.programmers`."""
-    kit: str = "lite"
+    kit: str = "pro"
     """The scope of its virtual bench, unless told otherwise."""
     chip: str | None = None
     """The model of its peripherals on the virtual bench, if one fits."""

@@ -11,18 +11,24 @@ from elftools.elf.elffile import ELFFile
 
 from leaklab.targets.boards import FOLDER, Board, Hardware, board_names, load_board
 from leaklab.targets.build import Firmware, Target, build
+from leaklab.targets.device import Device
 from leaklab.targets.elf import Program
-from leaklab.targets.errors import LeaklabError
+from leaklab.targets.errors import FirmwareError, LeaklabError, UnsupportedError
 from leaklab.targets.manifest import FIRMWARE
+from leaklab.targets.operations import Values
 
 SERIAL = FIRMWARE / "serial"
 IDENTITY_BYTES = 16
+OWN_STACK_BYTES = 288
+"""The frames of the serial code and the trampoline, above those of the call."""
 
 
 @dataclass(frozen=True)
 class Image:
     firmware: Firmware
     """The same code as the simulator runs it."""
+    program: Program
+    """The image's own symbols and addresses."""
     elf: bytes
     flash: bytes
     """What to program, from the start of the board's flash."""
@@ -36,6 +42,27 @@ class Image:
     @property
     def target(self) -> Target:
         return self.firmware.target
+
+    def simulated(self) -> Device:
+        """A device that calls the function where it lies in the image, without booting."""
+        return Device(Firmware(self.target, self.program))
+
+    def check_stack(self, inputs: Values) -> None:
+        """Raises UnsupportedError if a simulated call leaves the image too little RAM."""
+        try:
+            device = self.simulated()
+            used = device.stack_bytes(inputs) + OWN_STACK_BYTES
+            fits = used <= device.layout.stack_top - device.layout.stack_limit
+        except FirmwareError as error:
+            if "stack overflow" not in str(error):
+                raise
+            fits = False
+        if not fits:
+            board = self.target.board
+            raise UnsupportedError(
+                f"{self.target.name} is too large for the board {board.name}: its data, operands "
+                f"and stack need more than {board.ram.size:,} bytes of RAM."
+            )
 
     def intel_hex(self) -> str:
         start = self.target.board.flash.start
@@ -95,8 +122,8 @@ def build_image(target: Target) -> Image:
     identity = hashlib.sha256(_flash_content(elf, board)).digest()[:IDENTITY_BYTES]
     at = _file_offset(elf, "image_identity")
     elf[at : at + IDENTITY_BYTES] = identity
-    timing = _timing(Program(linked), target)
-    return Image(firmware, bytes(elf), _flash_content(elf, board), identity, *timing)
+    program, flash = Program(linked), _flash_content(elf, board)
+    return Image(firmware, program, bytes(elf), flash, identity, *_timing(program, target))
 
 
 def _timing(program: Program, target: Target) -> tuple[int, int]:

@@ -36,6 +36,23 @@ class Settings:
     gain_db: float | None = None
     retries: int = 5
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.first_cycle < (1 << 32 if self.stop_cycle is None else self.stop_cycle):
+            raise LeaklabError("A window must start at cycle 0 or later, and before it ends.")
+        if self.samples_per_cycle is not None and self.samples_per_cycle < 1:
+            raise LeaklabError("There must be at least 1 sample per cycle.")
+        if self.retries < 0:
+            raise LeaklabError("The number of retries cannot be negative.")
+
+    def window(self, cycles: int) -> range:
+        """The cycles to record of a call that takes so many."""
+        if cycles <= self.first_cycle:
+            raise LeaklabError(
+                f"The window starts at cycle {self.first_cycle:,}, "
+                f"but a call ended after {cycles:,}. Choose an earlier --window."
+            )
+        return range(self.first_cycle, min(cycles, self.stop_cycle or cycles))
+
 
 @dataclass(frozen=True)
 class Run:
@@ -66,13 +83,14 @@ class Recorder:
         self._gain_db = self._scope.configure(rate, settings.gain_db)
         bench.reset()
         self._is_set_up = False
-        if not self._fits():
+        if self._window_cycles() > self._scope.reach(self._lead + settings.first_cycle):
             self._refuse_randomised(pilot)
 
     def describe(self) -> dict[str, Any]:
         """The settings in force, as JSON."""
         return {
             "scope": self._scope.kit.name,
+            "serial_number": self._scope.serial_number,
             "clock_hz": self._scope.clock_hz,
             "adc_bits": self._scope.kit.bits,
             "gain_db": self._gain_db,
@@ -85,7 +103,7 @@ class Recorder:
     @property
     def method(self) -> str:
         """How the longest call so far is recorded."""
-        cycles = self._stop(self._allowance) - self._settings.first_cycle
+        cycles = self._window_cycles()
         if cycles <= self._scope.buffer_cycles:
             return "in one buffer"
         if self._scope.streams:
@@ -144,11 +162,6 @@ class Recorder:
                 "16,777,215. Choose a smaller modulus or another board."
             )
         cycles = outcome.cycles + self._bench.image.return_cycles
-        if cycles <= self._settings.first_cycle:
-            raise LeaklabError(
-                f"The window starts at cycle {self._settings.first_cycle:,}, "
-                f"but a call ended after {cycles:,}. Choose an earlier --window."
-            )
         return Run(outcome.returned, outcome.outputs, cycles)
 
     def _persist(self, index: int, first: int, attempt: Callable[[int, float], T]) -> T:
@@ -191,16 +204,15 @@ class Recorder:
         return cause
 
     def _stop(self, cycles: int) -> int:
-        return min(cycles, self._settings.stop_cycle or cycles)
+        return self._settings.window(cycles).stop
 
-    def _fits(self) -> bool:
-        first = self._settings.first_cycle
-        return self._stop(self._allowance) - first <= self._scope.reach(self._lead + first)
+    def _window_cycles(self) -> int:
+        return len(self._settings.window(self._allowance))
 
     def _best_rate(self) -> int:
         """The most samples per cycle, up to the usual four, that need no joining."""
         kit, clock_hz = self._scope.kit, self._scope.clock_hz
-        cycles = self._stop(self._allowance) - self._settings.first_cycle
+        cycles = self._window_cycles()
         unjoined = [
             rate
             for rate in kit.rates(clock_hz)

@@ -47,6 +47,10 @@ class Scope:
         return self._set_gain(gain_db)
 
     @property
+    def serial_number(self) -> str:
+        return str(self.raw.sn)
+
+    @property
     def buffer_cycles(self) -> int:
         return self.kit.buffer // self.samples_per_cycle
 

@@ -23,6 +23,8 @@ class Line(Protocol):
 class UsbSerial:
     """Bytes that the host does not collect in time overflow its small buffer and are lost."""
 
+    snum = "virtual"
+
     def __init__(self, line: Line, wires: Wires, buffer: int) -> None:
         self._line = line
         self._wires = wires

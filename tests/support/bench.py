@@ -31,7 +31,7 @@ def image_of(name="by", board="stm32f3", modulus=SMALL, **options):
 
 def virtual_scope(image, kit=None, faults=(), noise=0):
     board = image.target.board
-    kit = KITS[kit or board.hardware.kit]
+    kit = KITS[kit or {"stm32f0": "nano", "sam4s": "husky"}.get(board.hardware.chip, "lite")]
     return VirtualScope(kit, board, load_model("default", noise), faults=faults)
 
 

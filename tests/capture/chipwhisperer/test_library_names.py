@@ -64,8 +64,11 @@ def uses_of(kit):
     bench.scope.start(7_370_000)
     bench.boot = bench.reset
     Bench(bench.scope.raw.inner, image).boot()
-    Recorder(bench, Settings(), inputs_for(image)).record(0, inputs_for(image))
-    bench.scope.raw.clock.reset_adc() if kit != "nano" else None
+    recorder = Recorder(bench, Settings(), inputs_for(image))
+    recorder.record(0, inputs_for(image))
+    recorder.describe()
+    if kit != "nano":  # A virtual clock is always locked, so the driver never needs this.
+        bench.scope.raw.clock.reset_adc()
     return uses
 
 
