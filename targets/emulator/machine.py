@@ -233,7 +233,7 @@ class Machine:
         self._panel.stride = native.HISTORY + WINDOW + native.SLACK
         self._levels = np.zeros((self.lanes, self._panel.stride), np.int16)
         self._panel.levels = self._levels.ctypes.data
-        # The spare columns keep the rows from sharing cache sets.
+        # Spare columns take the last block of codes, and keep rows from sharing cache sets.
         self._codes = np.zeros((self.lanes, WINDOW * self.samples_per_cycle + 96), np.int16)
 
     def _copy(self, write: bool, address: int, data: NDArray[np.uint8]) -> None:

@@ -7,7 +7,22 @@
 
 #include "machine.h"
 
-enum { MAX_PULSE = 16, CHUNK = 256 };
+/* A sample is a long chain of dependent steps, so a block overlaps several of the host's vectors.
+ */
+#ifdef __AVX512F__
+#define BLOCK 64
+#elif defined(__AVX2__)
+#define BLOCK 32
+#else
+#define BLOCK 16
+#endif
+
+enum { MAX_PULSE = 16, CHUNK = 1024 };
+
+typedef float Floats __attribute__((vector_size(4 * BLOCK)));
+typedef int32_t Ints __attribute__((vector_size(4 * BLOCK)));
+typedef uint32_t Words __attribute__((vector_size(4 * BLOCK)));
+typedef int16_t Codes __attribute__((vector_size(2 * BLOCK)));
 
 typedef struct {
     uint32_t tap_count, samples_per_cycle;
@@ -23,63 +38,80 @@ static uint64_t mix(uint64_t x)
     return x ^ x >> 31;
 }
 
-/* Within 0.001, for a positive normal number. */
-INLINE float rough_log2(float x)
+/* Within 0.001, for positive normal numbers. */
+INLINE Floats rough_log2(Floats x)
 {
-    int32_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    float fraction = (float)(bits & 0x7FFFFF) * 0x1p-23f;
-    float bulge = fraction * (1 - fraction) * (0.42086454f - 0.15638611f * fraction);
-    return (float)(bits - 0x3F800000) * 0x1p-23f + bulge;
+    Ints bits = (Ints)x;
+    Floats fraction = (Floats)((bits & 0x7FFFFF) | 0x3F800000) - 1;
+    Floats bulge = fraction * (1 - fraction) * (0.42086454f - 0.15638611f * fraction);
+    return CONVERT(bits - 0x3F800000, Floats) * 0x1p-23f + bulge;
 }
 
 /* The normal quantile of a keyed hash of `index`, by a fitted polynomial. Its tails end at 5.4. */
-INLINE float gaussian(uint64_t key, uint32_t index)
+INLINE Floats gaussian(uint64_t key, Words index)
 {
-    uint32_t v = (index + (uint32_t)key) * 0x9E3779B1u;
+    Words v = (index + (uint32_t)key) * 0x9E3779B1u;
     v = (v ^ v >> 16 ^ (uint32_t)(key >> 32)) * 0x21F0AAADu;
     v = (v ^ v >> 15) * 0x735A2D97u;
-    float x = (float)((int32_t)v >> 7 | 1) * 0x1p-24f;
-    float w = -rough_log2(1 - x * x);
-    float p = 4.3438932e-8f * w - 3.6056787e-6f;
-    p = ((p * w + 1.1727371e-4f) * w - 1.8030175e-3f) * w + 9.1717928e-3f;
-    return x * ((p * w + 0.22659587f) * w + 1.2533892f);
+    Floats x = CONVERT((Ints)v, Floats) * 0x1.fffffep-32f; /* Strictly within -1 and 1. */
+    Floats w = rough_log2(1 - x * x);
+    Floats p = 4.3438932e-8f * w + 3.6056787e-6f;
+    p = ((p * w + 1.1727371e-4f) * w + 1.8030175e-3f) * w + 9.1717928e-3f;
+    return x * ((p * w - 0.22659587f) * w + 1.2533892f);
 }
 
-INLINE void filter(const Chain *chain, const int16_t *levels, int cycles, float *restrict signal)
+INLINE Floats block_at(const float *values)
 {
-    for (int i = 0; i < cycles; i++)
-        signal[i] = chain->taps[0] * levels[i];
-    for (int lag = 1; lag < (int)chain->tap_count; lag++)
-        for (int i = 0; i < cycles; i++)
-            signal[i] += chain->taps[lag] * levels[i - lag];
+    Floats block;
+    memcpy(&block, values, sizeof block);
+    return block;
 }
 
-/* In place, from the end. */
-INLINE void oversample(const Chain *chain, int cycles, float *signal)
+/* The noiseless signal of up to CHUNK cycles, with its tail filled up to a whole block. */
+INLINE void shape(const Chain *chain, const int16_t *levels, int cycles, float *signal)
 {
+    float input[HISTORY + CHUNK + BLOCK];
     int rate = chain->samples_per_cycle;
+    memset(input + HISTORY + cycles, 0, sizeof(Floats));
+    for (int i = 0; i < HISTORY + cycles; i++)
+        input[i] = levels[i - HISTORY];
+    for (int i = 0; i < cycles; i += BLOCK) {
+        Floats sum = chain->taps[0] * block_at(input + HISTORY + i);
+        for (unsigned lag = 1; lag < chain->tap_count; lag++)
+            sum += chain->taps[lag] * block_at(input + HISTORY + i - lag);
+        memcpy(signal + i, &sum, sizeof sum);
+    }
+    memset(signal + cycles * rate, 0, sizeof(Floats));
     for (int i = cycles - 1; rate > 1 && i >= 0; i--)
         for (int k = rate - 1; k >= 0; k--)
             signal[i * rate + k] = chain->pulse[k] * signal[i];
 }
 
-/* Codes for `cycles` levels of one trace, which begin at its cycle `first`. HISTORY levels come
- * before them. `codes` has room for cycles * samples_per_cycle. */
-static void digitise(Chain chain, uint64_t key, const int16_t *levels, uint32_t first,
-                     uint32_t cycles, int16_t *restrict codes)
+INLINE Codes round_to_codes(Floats voltage, float top)
 {
-    float signal[CHUNK * MAX_PULSE];
-    uint32_t rate = chain.samples_per_cycle;
+    Ints over = voltage > top, code = ((Ints)voltage & ~over) | ((Ints)((Floats){0} + top) & over);
+    return CONVERT(CONVERT((Floats)(code & (voltage > 0)), Ints), Codes);
+}
+
+/* Codes for `cycles` levels of one trace, which begin at its cycle `first`. HISTORY levels come
+ * before them. `codes` has room for cycles * samples_per_cycle, rounded up to a whole block. */
+static void digitise(Chain chain, uint64_t key, const int16_t *levels, uint32_t first,
+                     uint32_t cycles, int16_t *codes)
+{
+    float signal[CHUNK * MAX_PULSE + BLOCK];
+    Words index;
+    for (uint32_t i = 0; i < BLOCK; i++)
+        index[i] = first * chain.samples_per_cycle + i;
     for (uint32_t done = 0; done < cycles; done += CHUNK) {
-        uint32_t count = cycles - done < CHUNK ? cycles - done : CHUNK,
-                 index = (first + done) * rate;
-        filter(&chain, levels + done, count, signal);
-        oversample(&chain, count, signal);
-        for (uint32_t i = 0; i < count * rate; i++) {
-            float code = signal[i] + (chain.offset + 0.5f) + chain.noise * gaussian(key, index + i);
-            code = code > 0 ? code : 0;
-            *codes++ = (int16_t)(int32_t)(code < chain.top ? code : chain.top);
+        uint32_t count = cycles - done < CHUNK ? cycles - done : CHUNK;
+        shape(&chain, levels + done, count, signal);
+        for (uint32_t i = 0; i < count * chain.samples_per_cycle; i += BLOCK) {
+            Floats noise = chain.noise * gaussian(key, index);
+            Codes block =
+                round_to_codes(block_at(signal + i) + (chain.offset + 0.5f) + noise, chain.top);
+            memcpy(codes, &block, sizeof block);
+            codes += BLOCK;
+            index += BLOCK;
         }
     }
 }

@@ -24,6 +24,12 @@ INLINE Row splat(uint32_t value)
     return (Row){0} + value;
 }
 
+/* For loops over lanes: a subscript on the row itself makes clang copy all of it each time. */
+INLINE const uint32_t *lanes_of(const Row *row)
+{
+    return (const uint32_t *)row;
+}
+
 /* The bits of `yes` where `mask` is set, and those of `no` elsewhere. */
 INLINE Row choose(Row mask, Row yes, Row no)
 {

@@ -24,14 +24,15 @@ INLINE void interleave(Eight *to, const Eight *from)
 /* Writes whole blocks of eight cycles: what lies past the staged ones is overwritten later. */
 static void scatter(Machine *m, uint32_t offset)
 {
+    const uint32_t *cycles = lanes_of(&m->r[CYCLES]), *running = lanes_of(&m->group);
     int16_t discarded[STAGE_CYCLES];
     for (unsigned first = 0; first < LANES; first += 8) {
         int16_t *traces[8];
         uint32_t wanted = 0;
         for (unsigned i = 0, lane = first; i < 8; i++, lane++) {
-            size_t position = (size_t)lane * m->panel.stride + offset + m->r[CYCLES][lane];
-            traces[i] = m->group[lane] ? m->panel.levels + position : discarded;
-            wanted |= m->group[lane];
+            size_t position = (size_t)lane * m->panel.stride + offset + cycles[lane];
+            traces[i] = running[lane] ? m->panel.levels + position : discarded;
+            wanted |= running[lane];
         }
         for (unsigned cycle = 0; wanted && cycle < m->staged; cycle += 8) {
             Eight block[8], other[8];
