@@ -13,6 +13,7 @@ from leaklab.analysis.welch import Criterion, Estimate, t_statistic, welch
 __all__ = ["CLASSIC_THRESHOLD", "Assessment", "Groups", "OrderResult", "Verdict", "assess", "welch"]
 
 Verdict = Literal["leak", "pass", "inconclusive"]
+WORST_FIRST: tuple[Verdict, ...] = ("leak", "inconclusive", "pass")
 
 CLASSIC_THRESHOLD = 4.5
 MIN_TRACES = 100  # In each class, for a pass.
@@ -136,7 +137,7 @@ def assess(windows: Iterable[Groups], samples: int | None = None) -> Assessment:
         raise ValueError(f"the windows hold {start} samples, not {samples}")
     tests = tests or [_OrderTest(order, 0, 0, 0) for order in (1, 2)]
     results = [test.result() for test in tests]
-    worst = min(results, key=lambda result: ("leak", "inconclusive", "pass").index(result.verdict))
+    worst = min(results, key=lambda result: WORST_FIRST.index(result.verdict))
     orders = {result.order: result for result in results}
     return Assessment(worst.verdict, worst.reason, samples, fixed, random, orders)
 

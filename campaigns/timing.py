@@ -2,7 +2,7 @@
 
 import platform
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from random import Random
@@ -12,7 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.analysis.dudect import THRESHOLD, Times, TimingResult, assess_times
-from leaklab.analysis.tvla import Verdict
+from leaklab.analysis.tvla import WORST_FIRST, Verdict
+from leaklab.campaigns.progress import Progress, quiet
+from leaklab.campaigns.report import prepare_folder, render, write_files
+from leaklab.campaigns.report.timing import time_histogram
+from leaklab.campaigns.results import INCONCLUSIVE, LEAKED, PASSED
 from leaklab.capture.host.compiler import HostCompiler
 from leaklab.capture.host.harness import Harness, UpstreamReport
 from leaklab.targets.errors import LeaklabError
@@ -54,6 +58,11 @@ class Timing:
         return self.fixed[0].result.reason
 
     @property
+    def status(self) -> int:
+        """The exit status."""
+        return {"pass": PASSED, "leak": LEAKED, "inconclusive": INCONCLUSIVE}[self.verdict]
+
+    @property
     def _contradicted(self) -> bool:
         return self.fixed[0].result.verdict == "pass" and bool(
             self.upstream and self.upstream.leaks
@@ -75,6 +84,12 @@ class Timing:
             "dudect": self.upstream and asdict(self.upstream),
         }
 
+    def write_report(self, out: Path) -> None:
+        data = self.to_json()
+        histogram = time_histogram(self.random, {c.secret: c.times for c in self.fixed})
+        html = render("timing.html", data=data, provenance=self.provenance, histogram=histogram)
+        write_files(out, data, html)
+
 
 def timing(
     target: str | Path,
@@ -86,35 +101,36 @@ def timing(
     compiler: str | None = None,
     level: str = "2",
     dudect: Path | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    out: Path | None = None,
+    progress: Progress = quiet,
 ) -> Timing:
     """Time `measurements` calls for each fixed secret and for two random classes.
 
     By default the secrets are three edge values and a random one. With `dudect`, the path of a
-    dudect.h, that tool then tests the most telling of them on the same harness.
+    dudect.h, that tool then tests the most telling of them on the same harness. With `out`,
+    report.html and report.json are written there.
     """
     if measurements < 1:
         raise LeaklabError(f"The number of measurements must be positive, not {measurements}.")
     implementation = load_implementation(target)
     operation, host = implementation.bind(modulus), HostCompiler.find(compiler, level)
-    rng = Random(seed)
-    chosen = secrets or [*operation.edge_secrets()[:3], operation.random_secret(rng)]
-    chosen = list(dict.fromkeys(chosen))
+    draw = _Draw(operation, Random(seed), typed=bool(secrets))
+    chosen = secrets or [*operation.edge_secrets()[:3], operation.random_secret(draw.rng)]
     with tempfile.TemporaryDirectory(prefix="leaklab-") as folder:
+        progress(0, "Building")
         harness = Harness(implementation, operation, host, Path(folder))
-        program = dudect and harness.build_upstream(dudect)
-        draw = _Draw(operation, rng, typed=bool(secrets))
-        *times, random, control = _measure(
-            harness, draw, [*chosen, None, None], measurements, progress
-        )
+        program, upstream = dudect and harness.build_upstream(dudect), None
+        if out:
+            prepare_folder(out)
+        classes = [*dict.fromkeys(chosen), None, None]
+        *times, random, control = _measure(harness, draw, classes, measurements, progress)
         fixed = [
             FixedClass(secret, own, assess_times(own, random, control))
-            for secret, own in zip(chosen, times, strict=True)
+            for secret, own in zip(dict.fromkeys(chosen), times, strict=True)
         ]
-        order = ("leak", "inconclusive", "pass")
-        fixed.sort(key=lambda c: (order.index(c.result.verdict), -c.result.max_t))
-        upstream = None
+        fixed.sort(key=lambda c: (WORST_FIRST.index(c.result.verdict), -c.result.max_t))
         if program:
+            progress(1, "Running dudect")
             count = int(np.clip(measurements, *_UPSTREAM_MEASUREMENTS))
             upstream = harness.run_upstream(program, *draw.mixed([fixed[0].secret, None], count))
     provenance = {
@@ -128,7 +144,10 @@ def timing(
         "measurements": measurements,
         "seed": seed,
     }
-    return Timing(provenance, random + control, fixed, upstream)
+    result = Timing(provenance, random + control, fixed, upstream)
+    if out:
+        result.write_report(out)
+    return result
 
 
 @dataclass(frozen=True)
@@ -158,7 +177,7 @@ def _measure(
     draw: _Draw,
     classes: Sequence[int | None],
     measurements: int,
-    progress: Callable[[int, int], None],
+    progress: Progress,
 ) -> list[Times]:
     times = [Times() for _ in classes]
     for done in range(0, measurements, _BATCH):
@@ -168,5 +187,5 @@ def _measure(
         ticks = harness.time([*warm_up, *inputs])[_WARM_UP:]
         for group, own in enumerate(times):
             own.update(ticks[groups == group])
-        progress(done + each, measurements)
+        progress((done + each) / measurements, "Measuring")
     return times

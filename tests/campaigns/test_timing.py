@@ -1,0 +1,54 @@
+"""The real harness runs and checks every call here, but the times that it reports are made up."""
+
+import json
+
+import numpy as np
+import pytest
+
+from leaklab.campaigns.cli import main
+from leaklab.campaigns.timing import timing
+from leaklab.capture.host.harness import Harness, UpstreamReport
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Times that drift upwards, with the extra ticks that this dict gives to a secret."""
+    extra, run, rng = {}, Harness.time, np.random.default_rng(0)
+
+    def made_up(harness, inputs):
+        noise = rng.poisson(1000 + np.arange(len(run(harness, inputs))) / 10)
+        return noise + [extra.get(values["x"], 0) for values in inputs]
+
+    monkeypatch.setattr(Harness, "time", made_up)
+    return extra
+
+
+def command(capsys, out, *arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(["timing", "beea", "--modulus", "fffffffb", "--out", str(out), "--json", *arguments])
+    return stop.value.code, json.loads(capsys.readouterr().out)
+
+
+def test_drift_alone_passes(clock, capsys, tmp_path):
+    status, report = command(capsys, tmp_path, "--measurements", "5000")
+    assert (status, report["verdict"], len(report["fixed"])) == (0, "pass", 4)
+    assert report == json.loads((tmp_path / "report.json").read_text())
+    assert "data:image/png" in (tmp_path / "report.html").read_text()
+
+
+def test_one_slow_edge_secret_is_named(clock, capsys, tmp_path):
+    clock[0xFFFFFFFA] = 300
+    status, report = command(capsys, tmp_path, "--measurements", "1500")
+    assert (status, report["fixed"][0]["secret"]) == (1, "fffffffa")
+
+
+def test_few_measurements_of_a_given_secret(clock, capsys, tmp_path):
+    status, report = command(capsys, tmp_path, "--measurements", "1", "--value", "0xAB")
+    assert (status, [fixed["secret"] for fixed in report["fixed"]]) == (3, ["ab"])
+
+
+def test_no_pass_when_upstream_finds_a_leak(clock, monkeypatch, tmp_path):
+    monkeypatch.setattr(Harness, "build_upstream", lambda harness, header: header)
+    monkeypatch.setattr(Harness, "run_upstream", lambda *_: UpstreamReport(True, 12.0, ""))
+    result = timing("beea", modulus="fffffffb", secrets=[5], measurements=5000, dudect=tmp_path)
+    assert (result.fixed[0].result.verdict, result.verdict) == ("pass", "inconclusive")
