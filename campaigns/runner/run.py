@@ -2,19 +2,18 @@
 
 import fcntl
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from leaklab.campaigns.progress import Progress, quiet
+from leaklab.campaigns.results import BAD_INPUT
 from leaklab.campaigns.runner.checkpoints import KeptWork
 from leaklab.campaigns.runner.files import find_campaign, read_campaign
 from leaklab.campaigns.runner.model import Campaign, Cell, Outcome
 from leaklab.campaigns.runner.workers import Pending, Workers, open_workers
 from leaklab.targets.errors import LeaklabError, UnsupportedError
-
-Progress = Callable[[str, float, int], None]
-"""Takes the current cell's name, the cells done (with a fraction for that one) and their total."""
 
 _AHEAD = 2  # Shards in flight for each thread. Their results wait in memory for their turn.
 
@@ -32,7 +31,7 @@ def run_campaign(
     *,
     scheduler: str | None = None,
     threads: int | None = None,
-    progress: Progress = lambda name, done, total: None,
+    progress: Progress = quiet,
 ) -> Finished:
     """Run a campaign file, or a ready-made campaign by name, and write its report into `out`.
 
@@ -41,13 +40,16 @@ def run_campaign(
     """
     path = find_campaign(campaign)
     document = read_campaign(path)
-    cells = document.cells(path.parent)
+    try:
+        cells = document.cells(path.parent)
+    except LeaklabError as error:
+        raise LeaklabError(f"{path} has mistakes:\n  {error}") from None
     with open_workers(scheduler, threads) as workers, _claimed(out / "work") as folder:
         outcomes = run_cells(cells, folder, workers, progress)
         status = document.report(outcomes, out)
     failed = any(outcome.error and not outcome.unsupported for outcome in outcomes)
     nothing = all(outcome.error for outcome in outcomes)
-    return Finished(document, outcomes, status or (2 if failed or nothing else 0))
+    return Finished(document, outcomes, status or (BAD_INPUT if failed or nothing else 0))
 
 
 def run_cells(
@@ -60,7 +62,8 @@ def run_cells(
     def land() -> None:
         number, pending = flying.popleft()
         runs[number].land(pending)
-        progress(cells[number].name, number + runs[number].share, len(cells))
+        label = f"{cells[number].name} ({number + 1} of {len(cells)})"
+        progress((number + runs[number].share) / len(cells), label)
 
     try:
         for number, run in enumerate(runs):

@@ -1,6 +1,5 @@
 """Where shards run: in threads here, or on a Dask cluster."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from leaklab.campaigns.runner.checkpoints import code_digest
+from leaklab.capture.simulator import core_count
 from leaklab.targets.errors import LeaklabError, MissingExtraError
 
 _CONNECT_SECONDS = 10
@@ -28,7 +28,7 @@ def open_workers(scheduler: str | None, threads: int | None) -> AbstractContextM
     """The cluster behind the address `scheduler`, or else `threads` threads (one for each core)."""
     if threads is not None and threads < 1:
         raise LeaklabError(f"The number of threads must be positive, not {threads}.")
-    return _cluster(scheduler) if scheduler else _local(threads or os.cpu_count() or 1)
+    return _cluster(scheduler) if scheduler else _local(threads or core_count())
 
 
 @contextmanager

@@ -65,8 +65,8 @@ def test_an_interrupted_cell_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SAVE_SECONDS", 0)
     monkeypatch.setattr(checkpoints, "SAVING_SHARE", np.inf)
 
-    def interrupt(name, done, total):
-        if done >= 0.4:
+    def interrupt(share, label):
+        if share >= 0.4:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -1,0 +1,58 @@
+"""The command that runs campaigns."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leaklab.campaigns.cli import options
+from leaklab.campaigns.cli.output import progress_bar
+
+app = typer.Typer()
+
+
+def _list_ready_made(wanted: bool) -> None:
+    if wanted:
+        from leaklab.campaigns.runner.files import ready_made
+        from leaklab.targets.documents import read_table
+
+        for name, path in ready_made().items():
+            print(f"{name:24} {read_table(path).get('summary', '')}")
+        raise typer.Exit
+
+
+@app.command()
+def campaign(
+    name: Annotated[
+        str, typer.Argument(metavar="FILE.toml", help="A campaign file, or a ready-made name.")
+    ],
+    out: options.ReportFolder = Path("out/campaign"),
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+    ] = None,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+    listing: Annotated[
+        bool,
+        typer.Option(
+            "--list", callback=_list_ready_made, is_eager=True, help="List the ready-made ones."
+        ),
+    ] = False,
+) -> None:
+    """Run many audits, tables or attacks from one file. Run it again to resume."""
+    from leaklab.campaigns.runner.run import run_campaign
+
+    with progress_bar() as show:
+        finished = run_campaign(name, out, scheduler=scheduler, threads=threads, progress=show)
+    if as_json:
+        print((out / "report.json").read_text(encoding="utf-8"), end="")
+    else:
+        finished.campaign.show(finished.outcomes)
+        print(f"Report: {out / 'report.html'}")
+    for outcome in finished.outcomes:
+        if outcome.error:
+            label = "unsupported" if outcome.unsupported else "error"
+            print(f"{label}: {outcome.cell.name}: {outcome.error}", file=sys.stderr)
+    raise typer.Exit(finished.status)
