@@ -1,0 +1,48 @@
+"""The command that measures leaklab beside its peers."""
+
+from typing import Annotated
+
+import typer
+
+from leaklab.campaigns.cli import options
+from leaklab.campaigns.cli.output import console, print_json, progress_bar
+
+app = typer.Typer()
+
+
+@app.command()
+def bench(
+    every_width: Annotated[
+        bool, typer.Option("--every-width", help="Measure the narrower vector widths too.")
+    ] = False,
+    seconds: Annotated[float, typer.Option(help="CPU time to spend on each speed.")] = 1.0,
+    traces: Annotated[int, typer.Option(help="Traces in the whole audit. Decimal.")] = 100_000,
+    as_json: options.Json = False,
+) -> None:
+    """Measure speed beside Unicorn, SCALib and, where it is installed, Rainbow."""
+    from rich import box
+    from rich.table import Column, Table
+
+    from leaklab.campaigns.bench.run import bench
+
+    with progress_bar() as show:
+        rows = bench(every_width=every_width, seconds=seconds, traces=traces, progress=show)
+    if as_json:
+        return print_json(rows)
+    numbers = ("peer's speed", *rows[0]["vectors"])
+    columns = [
+        *map(Column, ("work", "unit", "peer")),
+        *(Column(n, justify="right") for n in numbers),
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, title="Speed for each CPU second", pad_edge=False)
+    for row in rows:
+        ours = (f"{_short(v['speed'])} ({v['ratio']:,.1f}x)" for v in row["vectors"].values())
+        work = f"{row['name']}: {row['work']}"
+        table.add_row(work, row["unit"], row["peer"], _short(row["peer_speed"]), *ours)
+        if row.get("two_cores"):
+            table.caption = f"Two cores run the audit {row['two_cores']:.2f} times as fast as one."
+    return console().print(table)
+
+
+def _short(speed: float) -> str:
+    return f"{speed / 1e6:,.0f} M" if speed >= 1e7 else f"{speed:,.0f}"
