@@ -29,8 +29,11 @@ def find_shifts(traces: ArrayLike, pattern: ArrayLike, at: int) -> Shifts:
     products = irfft(rfft(rows, size) * rfft(wanted, size).conj(), size)[:, : length - width + 1]
     spread = _window_sums(rows * rows, width) - _window_sums(rows, width) ** 2 / width
     scores = products / np.sqrt(width * np.maximum(spread, 1e-9 * width))
-    # Among equal matches, as in a flat or strictly periodic trace, the nearest wins.
-    best = (scores - 1e-12 * np.abs(np.arange(scores.shape[1]) - at)).argmax(axis=1)
+    # A loop matches itself a turn later about as well, so a far match must be clearly better: by
+    # up to half its residual. Less in noisy traces, where every match leaves much the same.
+    distance = np.abs(np.arange(scores.shape[1]) - at)
+    handicap = np.maximum(scores.max(axis=1, keepdims=True), 1e-6) / max(distance.max(), 1)
+    best = ((1 + 1e-6 - scores) * (1 + handicap * distance)).argmin(axis=1)
     return Shifts(best.astype(np.int64) - at, scores[np.arange(len(rows)), best])
 
 

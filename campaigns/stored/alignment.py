@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.analysis.align import find_shifts, fitting_stiffness, warp
-from leaklab.campaigns.stored.passes import Passes, Progress, Window, checked_window
+from leaklab.campaigns.progress import Share, quiet
+from leaklab.campaigns.stored.passes import Passes, Window, checked_window
+from leaklab.capture.lines import PATH
 from leaklab.capture.store import Batch, Store, staged_store
 from leaklab.targets.errors import LeaklabError
 
@@ -17,6 +19,7 @@ Method = Literal["static", "elastic"]
 
 _LONGEST_PATTERN = 1 << 16
 _TRIAL_TRACES = 8
+_POOR_SCORE = 0.3
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class _Job:
     store: Store
     reference: int
     max_shift: int
-    progress: Progress | None
+    progress: Share
     facts: dict[str, Any]  # What the method found out, for the provenance.
 
     def pattern(self, window: Window) -> NDArray[Any]:
@@ -41,7 +44,7 @@ def align_store(
     window: Window | None = None,
     max_shift: int | None = None,
     overwrite: bool = False,
-    progress: Progress | None = None,
+    progress: Share = quiet,
 ) -> Store:
     """Align the traces' common part with trace number `reference`. Nothing is padded.
 
@@ -62,7 +65,7 @@ def align_store(
     facts = {"method": method, "reference": reference, "max_shift": max_shift}
     job = _Job(store, reference, max_shift, progress, facts)
     with staged_store(out, store.provenance, overwrite=overwrite) as writer:
-        for name in store.attachments:
+        for name in set(store.attachments) - {PATH}:  # Samples no longer keep to their cycles.
             writer.attach(name, store.attachment(name))
         for batch in {"static": _shifted, "elastic": _warped}[method](job, window):
             rows = batch.rows.start, batch.rows.stop
@@ -73,6 +76,15 @@ def align_store(
         writer.tally = store.tally
         writer.provenance["alignment"] = [*store.provenance.get("alignment", []), facts]
     return Store(out)
+
+
+def alignment_warnings(aligned: Store) -> Iterator[str]:
+    """Signs that the last alignment of a store failed."""
+    facts = aligned.provenance["alignment"][-1]
+    if at_limit := facts.get("at_limit"):
+        yield f"{at_limit:,} traces hit the limit of {facts['max_shift']:,}; see --max-shift."
+    if poor := int(np.count_nonzero(aligned.field("score") < _POOR_SCORE)):
+        yield f"{poor:,} traces match the reference poorly, with r below {_POOR_SCORE}."
 
 
 def _shifted(job: _Job, window: Window | None) -> Iterator[Batch]:

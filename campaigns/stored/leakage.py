@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from leaklab.analysis.correlation import Correlation
 from leaklab.analysis.snr import SignalToNoise
+from leaklab.campaigns.progress import Share, quiet
+from leaklab.campaigns.stored.describe import ORIGIN_WORDS
 from leaklab.campaigns.stored.intermediates import (
     AES_SBOX,
     WEIGHTS,
@@ -16,7 +18,7 @@ from leaklab.campaigns.stored.intermediates import (
     aes_sbox,
     as_bytes,
 )
-from leaklab.campaigns.stored.passes import Passes, Progress, Window, checked_window
+from leaklab.campaigns.stored.passes import Passes, Window, checked_window
 from leaklab.capture.store import Store
 from leaklab.targets.errors import LeaklabError
 
@@ -36,6 +38,18 @@ class Curve:
     first_sample: int
     values: NDArray[np.float32]
     threshold: float  # Noise alone exceeds this magnitude, anywhere, once in 100,000 stores.
+
+    def __str__(self) -> str:
+        facts = self.summary()
+        symbol = "SNR" if self.statistic == "snr" else "r"
+        text = (
+            f"{symbol} = {facts['peak']:.3f} at sample {facts['sample']:,} for {self.of}, "
+            f"{'beyond' if facts['significant'] else 'within'} the reach of noise "
+            f"({self.threshold:.3f}). {self.traces:,} traces, {ORIGIN_WORDS[self.origin]}."
+        )
+        if unusable := facts["unusable_samples"]:
+            text += f" {unusable:,} samples were left out, being NaN or infinite in some trace."
+        return text
 
     def summary(self) -> dict[str, Any]:
         """JSON data, with the `peak` of largest magnitude and its `sample`."""
@@ -64,7 +78,7 @@ def signal_to_noise(
     model: Model = "value",
     key: bytes | None = None,
     window: Window | None = None,
-    progress: Progress | None = None,
+    progress: Share = quiet,
 ) -> Curve:
     """The ratio for classes that share the value, or the weight, of the intermediate `by`."""
     passes = Passes(store, checked_window(store, window), progress)
@@ -88,7 +102,7 @@ def correlate(
     model: Model = "weight",
     key: bytes | None = None,
     window: Window | None = None,
-    progress: Progress | None = None,
+    progress: Share = quiet,
 ) -> Curve:
     """Pearson's r between each sample and the intermediate's Hamming weight, or its value."""
     passes = Passes(store, checked_window(store, window), progress)
@@ -146,6 +160,17 @@ class KeyGuess:
     def key(self) -> bytes:
         return bytes(np.abs(self.r).argmax(axis=1).tolist())
 
+    def __str__(self) -> str:
+        lines = [
+            f"byte {index:2}: {byte['guess']}, r = {byte['r']:6.3f} at sample {byte['sample']:,}, "
+            f"next best |r| {byte['runner_up']:.3f}" + ", within noise" * (not byte["significant"])
+            for index, byte in enumerate(self.summary()["bytes"])
+        ]
+        origin = ORIGIN_WORDS[self.origin]
+        return "\n".join(
+            [*lines, f"Best guess: {self.key.hex()} ({self.traces:,} traces, {origin})"]
+        )
+
     def summary(self) -> dict[str, Any]:
         found = [
             {
@@ -162,7 +187,7 @@ class KeyGuess:
 
 
 def guess_aes_key(
-    store: Store, *, window: Window | None = None, progress: Progress | None = None
+    store: Store, *, window: Window | None = None, progress: Share = quiet
 ) -> KeyGuess:
     """Correlation power analysis of AES's first round. It reads the plaintexts and no key."""
     passes = Passes(store, checked_window(store, window), progress)

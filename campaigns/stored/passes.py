@@ -1,13 +1,13 @@
 """Goes over a store window by window, so that memory depends on neither of its dimensions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from leaklab.campaigns.progress import Share, quiet
 from leaklab.capture.store import Batch, Store
 from leaklab.targets.errors import LeaklabError
 
 Window = tuple[int, int]
-Progress = Callable[[float], None]  # Told the share of the work that is done.
 
 STATE_BYTES = 1 << 26
 
@@ -28,7 +28,7 @@ def checked_window(store: Store, window: Window | None) -> Window:
 class Passes:
     store: Store
     span: Window
-    progress: Progress | None = None
+    progress: Share = quiet
 
     @property
     def samples(self) -> int:
@@ -45,6 +45,5 @@ class Passes:
     ) -> Iterator[Batch]:
         for batch in self.store.batches(window, fields, size):
             yield batch
-            if self.progress:
-                within = (window[1] - window[0]) * batch.rows.stop / len(self.store)
-                self.progress((window[0] - self.span[0] + within) / self.samples)
+            within = (window[1] - window[0]) * batch.rows.stop / len(self.store)
+            self.progress((window[0] - self.span[0] + within) / self.samples)

@@ -41,7 +41,7 @@ def export_traces(
     pad: bool = False,
     field: str | None = None,
     overwrite: bool = False,
-    progress: Callable[[int], None] | None = None,
+    progress: Callable[[float], None] = lambda share: None,
 ) -> list[str]:
     """Write a (traces, samples) array in the format that `out` ends in, and return any warnings.
 
@@ -53,12 +53,14 @@ def export_traces(
     if write is None or (field and write is not _write_npy):
         endings = ".npy" if field else ", ".join(_WRITERS)
         raise LeaklabError(f"cannot export to {out.name}: the name must end in {endings}")
-    if out.exists() and not overwrite:
+    if out.exists() and out.stat().st_size and not overwrite:
         raise LeaklabError(f"{out} already exists; pass --overwrite to replace it")
     if not len(store):
         raise LeaklabError(f"{store.path} holds no traces")
     if sum(map(bool, (window, pad, field))) > 1:
         raise LeaklabError("choose one of --samples, --pad and --field")
+    if window and window[0] >= window[1]:
+        raise LeaklabError(f"samples {window[0]}:{window[1]} are none at all")
     notes = []
     unequal = store.shortest < store.longest
     if field:
@@ -77,7 +79,7 @@ def export_traces(
     partial = out.with_name(f".{out.name}.partial")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        notes += write(partial, store, _reporting(batches, progress))
+        notes += write(partial, store, _reporting(batches, len(store), progress))
         partial.replace(out)
     except OSError as error:
         raise LeaklabError(f"cannot write {out}: {error.strerror or error}") from None
@@ -97,8 +99,9 @@ def _padded(store: Store) -> Iterator[Batch]:
         yield replace(batch, samples=samples)
 
 
-def _reporting(batches: Iterable[Batch], progress: Callable[[int], None] | None) -> Iterator[Batch]:
+def _reporting(
+    batches: Iterable[Batch], count: int, progress: Callable[[float], None]
+) -> Iterator[Batch]:
     for batch in batches:
         yield batch
-        if progress:
-            progress(batch.rows.stop)
+        progress(batch.rows.stop / count)

@@ -21,6 +21,8 @@ class Folder:
 
 
 def survey(path: Path, suffixes: Collection[str], channel: str | None) -> Folder:
+    if (path / "zarr.json").exists():
+        raise ValueError("it is a store already, or another tool's Zarr group, which is not read")
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
     entries.sort(key=lambda entry: names.natural(entry.stem))
     files = [entry for entry in entries if entry.is_file() and entry.suffix.lower() in suffixes]

@@ -56,14 +56,14 @@ def import_traces(
     traces: int | None = None,
     clip: float | None = None,
     overwrite: bool = False,
-    progress: Callable[[int], None] | None = None,
+    progress: Callable[[float], None] = lambda share: None,
 ) -> Store:
     """Convert a file, a folder or several files into a new store, wholly or not at all.
 
     `channel` chooses a column, array or group; `transpose` takes columns as traces; `fields` maps
     names to files with a value for each trace (see `read_values`); `traces` keeps the first so
     many; `clip` limits real-valued samples to that magnitude, for scopes that save over-range ones
-    as infinite. `progress` is told the number of traces so far. The store's provenance keeps the
+    as infinite. `progress` is told the share that is done. The store's provenance keeps the
     file's own `details`, and `notes` on every choice that was made for you.
     """
     sources = [Path(source)] if isinstance(source, str | Path) else [Path(it) for it in source]
@@ -82,11 +82,12 @@ def import_traces(
     sidecars = {name: _Sidecar(paths) for name, paths in files.items()}
     provenance = {"origin": "imported", "name": sources[0].resolve().stem}
     with staged_store(out, provenance, overwrite=overwrite) as writer:
-        job = _Import(writer, options, sidecars, progress)
+        job = _Import(writer, options, sidecars)
         for index, path in enumerate(folder.traces):
             if len(writer) != traces:
                 with reading(path):
-                    job.add_file(path, index if len(folder.traces) > 1 else None)
+                    for share in job.add_file(path, index if len(folder.traces) > 1 else None):
+                        progress((index + share) / len(folder.traces))
         job.finish(folder)
     return Store(out)
 
@@ -119,15 +120,14 @@ class _Import:
         writer: StoreWriter,
         options: Options,
         sidecars: dict[str, _Sidecar],
-        progress: Callable[[int], None] | None,
     ) -> None:
-        self.writer, self.options = writer, options
-        self.sidecars, self.progress = sidecars, progress
+        self.writer, self.options, self.sidecars = writer, options, sidecars
         self.details: dict[str, Any] | None = None
         self.notes: dict[str, None] = {}
         self.not_finite = 0
 
-    def add_file(self, path: Path, index: int | None) -> None:
+    def add_file(self, path: Path, index: int | None) -> Iterator[float]:
+        """Yields the share of the current segment that is done."""
         reader, options = _reader(path), self.options
         before = len(self.writer)
         for found in reader(path, options):
@@ -135,11 +135,11 @@ class _Import:
                 raise ValueError("this format has one channel, and a trace to a row")
             if index is not None:
                 found.fields["file"] = repeated(np.array(index, np.int32), len(found.traces))
-            self._add(found)
+            yield from self._add(found)
         if len(self.writer) == before:
             raise ValueError("it holds no traces")
 
-    def _add(self, found: TraceSet) -> None:
+    def _add(self, found: TraceSet) -> Iterator[float]:
         limit = self.options.limit
         count = min(len(found.traces), limit - len(self.writer) if limit else len(found.traces))
         if not count:
@@ -157,6 +157,7 @@ class _Import:
         for start in range(0, count, step):
             rows = slice(start, min(start + step, count))
             self._append(found.traces[rows], {name: it[rows] for name, it in found.fields.items()})
+            yield rows.stop / count
 
     def _append(self, traces: Any, fields: dict[str, NDArray[Any]]) -> None:
         start = len(self.writer)
@@ -164,8 +165,6 @@ class _Import:
             fields[name] = sidecar.rows(name, start, start + len(traces))
         traces = [*map(self._screen, traces)] if isinstance(traces, list) else self._screen(traces)
         self.writer.append(traces, fields)
-        if self.progress:
-            self.progress(len(self.writer))
 
     def _screen(self, samples: NDArray[Any]) -> NDArray[Any]:
         if samples.dtype.kind == "f":

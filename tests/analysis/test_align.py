@@ -39,3 +39,8 @@ def test_refuses_what_cannot_be_aligned():
         warp([SHAPE[:100]], SHAPE, 10, 1)
     with pytest.raises(ValueError, match="limit"):
         warp([SHAPE], SHAPE, 10**6, 1)
+
+
+def test_a_loop_does_not_slip_by_a_turn():
+    traces = np.tile(SHAPE[:50], 8) + 0.3 * noise(21, 400)
+    assert not find_shifts(traces[1:], traces[0, 60:340], at=60).shift.any()
