@@ -47,11 +47,11 @@ static void load(column *state, size_t digits, const uint32_t *x, const uint32_t
 /* f if it is 1 or -1, else 0. f is odd. */
 static int32_t unit_or_zero(const column *state, size_t digits)
 {
-    uint32_t negative = opaque((uint32_t)(state[digits - 1].f >> 31));
-    uint32_t excess = ((uint32_t)state[0].f ^ negative) & ~UINT32_C(1);
+    int32_t negative = (int32_t)opaque((uint32_t)(state[digits - 1].f >> 31));
+    int32_t excess = (state[0].f ^ negative) & ~1;
     for (size_t i = 1; i < digits; i++)
-        excess |= (uint32_t)state[i].f ^ negative;
-    return (int32_t)((negative | 1) * opaque(is_zero(excess & DIGIT_MASK)));
+        excess |= state[i].f ^ negative;
+    return (negative | 1) * (int32_t)opaque(is_zero((uint32_t)excess & DIGIT_MASK));
 }
 
 /* Write d mod m, for |d| < m. */

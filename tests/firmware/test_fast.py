@@ -1,0 +1,162 @@
+"""fast: right on the host and in the emulator, constant in time, and ahead of its peers."""
+
+import math
+from ctypes import c_size_t
+from pathlib import Path
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from leaklab.targets.moduli import NAMED
+from support.shipped import (
+    Words,
+    behaviours,
+    each_build,
+    each_multiply,
+    emulated,
+    host_library,
+    run_secrets,
+)
+from support.vectors import MODULI
+
+ROOT = Path(__file__).parents[2]
+ODD = [modulus for modulus in MODULI if modulus.m % 2]
+
+needs_peers = pytest.mark.skipif(
+    not (ROOT / "build" / "third-party").is_dir(), reason="examples/fetch.py has not been run"
+)
+
+
+def invert(long_multiply, x, m, words=None):
+    """In place, on the host. None when there is no inverse."""
+    words = words or (m.bit_length() + 31) // 32
+    value = Words(x, words)
+    found = host_library(long_multiply).fast_invert(value, value, Words(m, words), c_size_t(words))
+    assert found == 1 or (found, int(value)) == (0, 0)
+    return int(value) if found else None
+
+
+def inverse(x, m):
+    return pow(x, -1, m) if math.gcd(x, m) == 1 else None
+
+
+def peer(name, **options):
+    return emulated(ROOT / "examples" / f"{name}.toml", **options)
+
+
+def cycles(device):
+    return run_secrets(device, [3])[0].cycles
+
+
+@each_multiply
+def test_vectors_on_the_host(long_multiply):
+    for name, m, _, cases in ODD:
+        for case in cases:
+            assert invert(long_multiply, case.x, m) == case.inverse, name
+
+
+@each_multiply
+def test_every_input_of_every_small_modulus(long_multiply):
+    for m in range(3, 130, 2):
+        for x in range(m):
+            assert invert(long_multiply, x, m) == inverse(x, m)
+
+
+@each_multiply
+def test_every_length_with_the_largest_and_the_smallest_modulus(long_multiply):
+    rng = Random(1)
+    for words in range(1, 65):
+        for m in (2 ** (32 * words) - 1, 2 ** (32 * words - 32) + 1 | 3, 3):
+            for x in (1, m - 1, m // 2, rng.randrange(m)):
+                assert invert(long_multiply, x, m, words) == inverse(x, m)
+
+
+# Long runs of equal bits, at any offset from the digits.
+runs_of_bits = st.lists(st.integers(0, 900), max_size=8).map(
+    lambda ends: abs(sum((-1) ** i << end for i, end in enumerate(ends)))
+)
+numbers = runs_of_bits | st.binary(max_size=128).map(int.from_bytes)
+
+
+@each_multiply
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(numbers, numbers, st.just(0) | numbers)
+def test_any_pair_with_any_common_factor(long_multiply, a, b, common):
+    m = (a | 3) * (common | 1)
+    x = b * (common | 1) % m
+    assert invert(long_multiply, x, m) == inverse(x, m)
+
+
+@each_multiply
+def test_a_gcd_that_is_one_in_all_digits_but_one_is_no_unit(long_multiply):
+    for bit in range(1, 250):
+        common = 2**bit + 1
+        assert invert(long_multiply, 5 * common, 7 * common) is None
+
+
+@each_multiply
+def test_an_even_modulus_never_gives_a_number(long_multiply):
+    for m in (2, 40, 2**64, 2**256 - 2):
+        assert {invert(long_multiply, x % m, m) for x in range(40)} == {None}
+
+
+@pytest.mark.parametrize("words", [0, 65, 2**31])
+def test_a_length_out_of_range_is_refused(words):
+    out = Words(9, 65)
+    assert host_library(1).fast_invert(out, Words(2, 65), Words(7, 65), c_size_t(words)) == 0
+    assert int(out) == 9
+
+
+@pytest.mark.parametrize(("board", "compiler"), [("m4", "gcc"), ("m4", "clang"), ("m0", "gcc")])
+def test_vectors_in_the_emulator(board, compiler):
+    for name, m, _, cases in ODD:
+        device = emulated("fast", modulus=m, board=board, compiler=compiler)
+        runs = run_secrets(device, [case.x for case in cases])
+        assert [run.result for run in runs] == [case.inverse for case in cases], name
+
+
+@each_build
+def test_constant_time_in_the_secret_and_the_modulus(board, compiler, level):
+    options = {"board": board, "compiler": compiler, "level": level}
+    moduli = (NAMED["P-256-order"], 3**142, 2**256 - 1)
+    assert (
+        len(set().union(*(behaviours(emulated("fast", modulus=m, **options)) for m in moduli))) == 1
+    )
+
+
+def test_the_same_probe_sees_long_multiplies_on_the_m3(tmp_path):
+    sources = [str(path) for path in (ROOT / "firmware" / "fast").glob("*.c")]
+    manifest = tmp_path / "long.toml"
+    manifest.write_text(
+        f"function = 'fast_invert'\nsources = {sources}\ndefines.FAST_LONG_MULTIPLY = 1"
+    )
+    assert len(behaviours(emulated(manifest, board="m3"))) > 1
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_it_beats_the_best_published_cycle_count(compiler):
+    assert cycles(emulated("fast", board="m4", compiler=compiler)) < 28_447
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_the_assembly_has_line_numbers(compiler):
+    device = emulated("fast", board="m4", compiler=compiler)
+    for function in ("fast_divsteps", "fast_transform"):
+        entry = device.source.frames(device.firmware.program.functions[function])[0]
+        assert "push" in Path(entry.file).read_text().splitlines()[entry.line - 1]
+
+
+@needs_peers
+@pytest.mark.parametrize("name", ["libsecp256k1", "p256-cortex-m4"])
+def test_it_takes_fewer_cycles_than_a_constant_time_peer(name):
+    device = peer(name)
+    assert len(behaviours(device)) == 1
+    assert cycles(emulated("fast")) < cycles(device)
+
+
+@needs_peers
+@pytest.mark.parametrize(("name", "board"), [("micro-ecc", "m4"), ("libsecp256k1", "m0")])
+def test_the_examples_that_leak(name, board):
+    assert len(behaviours(peer(name, board=board, compiler="gcc"))) > 1
