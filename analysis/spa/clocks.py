@@ -1,8 +1,8 @@
 """Guess which events come exactly once in each step of a binary GCD, likeliest guess first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations, pairwise, zip_longest
+from itertools import chain, combinations, pairwise, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,23 +18,25 @@ class EventTable:
 
     def __init__(self, events: Sequence[Times]) -> None:
         copies = Counter(event.tobytes() for event in events)
-        sizes = Counter(len(event) for event in events)
-        distinct = {event.tobytes(): event for event in events}
-        order = sorted(distinct, key=lambda key: -copies[key] * sizes[len(distinct[key])])
-        self.events = [distinct[key] for key in order]
-        self.copies = np.array([copies[key] for key in order])
+        self.events = [np.frombuffer(key, np.int64) for key, _ in copies.most_common()]
+        self.copies = np.array([count for _, count in copies.most_common()])
+        by_size: dict[int, list[list[Times]]] = defaultdict(list)
+        for event in self.events:
+            families = by_size[len(event)]
+            family = next((old for old in families if _take_turns(event, old[0])), None)
+            if family is None:
+                families.append(family := [])
+            family.append(event)
+        self._families = sorted(
+            chain.from_iterable(by_size.values()),
+            key=lambda family: -len(family) * sum(copies[event.tobytes()] for event in family),
+        )
         self._times = np.concatenate([np.empty(0, np.int64), *self.events])
-        self._owner = np.repeat(np.arange(len(order)), [len(event) for event in self.events])
+        self._owner = np.repeat(np.arange(len(copies)), [len(event) for event in self.events])
 
     def sized(self, low: float, high: float) -> list[Times]:
         """The best events of a size in this range. Of those that take turns, one stands for all."""
-        found: list[Times] = []
-        for event in self.events:
-            if low <= len(event) < high and not any(_take_turns(event, old) for old in found):
-                found.append(event)
-                if len(found) == _GUESSES:
-                    break
-        return found
+        return [family[0] for family in self._families if low <= len(family[0]) < high][:_GUESSES]
 
     def seen(self, times: Times) -> NDArray[np.bool_]:
         """Whether each event occurs up to each of the times, since the time before."""

@@ -15,6 +15,7 @@ _Row = tuple[int, int]
 _State = tuple[_Row, _Row, str]
 """After t steps: each side as (x * secret + y * modulus) / 2^t, and which was halved last."""
 
+_OPENING = 40
 _START: _State = ((1, 0), (0, 1), "A")
 
 
@@ -57,13 +58,17 @@ def rebuild(flow: str, modulus: int) -> int | None:
 
 
 def repair(flow: str, modulus: int) -> int | None:
-    """Like `rebuild`, for a flow in which one step after the first is wrong, missing or extra."""
+    """Like `rebuild`, for a flow in which one step is wrong, missing or extra.
+
+    The opening is left alone. Related secrets, such as x and (modulus - x) / 2, have flows that
+    merge after a few steps, so a change there can turn a misread flow into another secret's.
+    """
     bits = modulus.bit_length()
     flow = flow[: bits + 1]
     states = list(accumulate(flow, _after, initial=_START))
     # The last side halved, as a mix of the two sides before step `resume`, which subtracts.
     mix, resume = (1, 0) if states[-1][2] == "A" else (0, 1), len(flow)
-    for i in range(len(flow) - 1, 0, -1):
+    for i in range(len(flow) - 1, _OPENING - 1, -1):
         if resume < len(flow):
             here = flow[i]
             for patch in {"", *".AB", *(step + here for step in ".AB")} - {here}:

@@ -15,6 +15,8 @@ Times = NDArray[np.int64]
 _CYCLES_PER_WORD = (5, 7, 10, 14, 20)  # Lengths to try, for a loop over the operand's words.
 _SHORTEST = 24
 _FEWEST = 6
+_SPACING = 0.8
+_TOLERANCE = 0.3
 _LIKENESS = (0.83, 0.72)  # A match correlates at about this share of what the best ones reach.
 
 
@@ -49,7 +51,7 @@ class _Matcher:
         energy = (self._energy[length:] - self._energy[:-length]).astype(np.float32)
         score = fft.irfft(self._spectrum * kernel, self._size)[: len(energy)]
         score /= np.sqrt(energy + 1e-3)
-        peaks, _ = signal.find_peaks(score, height=score.max() / 2, distance=0.8 * length)
+        peaks, _ = signal.find_peaks(score, height=score.max() / 2, distance=_SPACING * length)
         if len(peaks) < _FEWEST:
             return np.empty(0, np.int64)
         likeness = score[peaks] / np.sort(score[peaks])[-_FEWEST]
@@ -98,7 +100,7 @@ def _grow(matcher: _Matcher, template: Samples, about: float) -> Samples | None:
         rows = windows(matcher.trace, starts - margin, len(template) + 2 * margin)
         variance = rows.var(axis=0, ddof=1)
         noise = np.quantile(variance, 0.25)
-        span = _best_span(noise + 0.3 * (1 - noise) - variance)
+        span = _best_span(noise + _TOLERANCE * (1 - noise) - variance)
         template = rows[:, span].mean(axis=0)
         if len(template) < _SHORTEST:
             return None

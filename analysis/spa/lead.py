@@ -1,4 +1,4 @@
-"""Count the halvings before the first subtraction, which no public value can confirm.
+"""Count the halvings before the first subtraction, where nothing else tells their number.
 
 A reading's own times will not do. They may mark the loop's test, which runs once more than its
 body, or miss the first step, which other code leads to. So every landmark is lined up with the
@@ -8,6 +8,7 @@ flow that follows, and those that fit say how often they ran before it.
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +16,8 @@ from numpy.typing import NDArray
 from leaklab.analysis.spa.landmarks import Landmark, Times
 
 _STEPS = 96  # Enough to line up with.
-_COVERAGE = 0.55  # More of a step than the loop's test takes.
-_MAJORITY = 2
+_COVERAGE = 0.4  # More of a step than the loop's test takes.
+_MAJORITY = 3
 
 
 def leading_halvings(landmarks: Sequence[Landmark], flow: str, times: Times) -> int | None:
@@ -30,21 +31,28 @@ def leading_halvings(landmarks: Sequence[Landmark], flow: str, times: Times) -> 
     plain = np.array([i for i in secret if flow[i] == "."], int)
     if len(plain) < 3:
         return None
-    # Code that only plain steps run may be the way back round an inner loop, which the first
-    # halving does not take. It is heard only if the two kinds of step share no code.
-    votes: dict[int, list[Landmark]] = defaultdict(list)
-    for patterns in ([every, secret], [plain]):
-        for landmark in landmarks:
-            for steps in patterns:
-                if (count := _runs_before(landmark.starts, flow, times, steps)) is not None:
-                    votes[count].append(landmark)
-        cover = {count: _coverage(voters, times, plain) for count, voters in votes.items()}
-        if max(cover.values(), default=0) >= _COVERAGE:
-            weight = {count: cover[count] * len(voters) for count, voters in votes.items()}
-            best = max(weight, key=weight.__getitem__)
-            clear = weight[best] >= _MAJORITY * (sum(weight.values()) - weight[best])
-            return best if clear and cover[best] >= _COVERAGE else None
-    return None
+    # Code that only plain steps run may be the way back round the loop, which the first halving
+    # does not take. It is heard only if the two kinds of step share no code.
+    votes = _votes(landmarks, flow, times, [every, secret]) or _votes(
+        landmarks, flow, times, [plain]
+    )
+    if not votes:
+        return None
+    cover = {count: _coverage(voters, times, plain) for count, voters in votes.items()}
+    weight = {count: cover[count] * len(voters) for count, voters in votes.items()}
+    best = max(weight, key=weight.__getitem__)
+    clear = weight[best] >= _MAJORITY * (sum(weight.values()) - weight[best])
+    return best if clear and cover[best] >= _COVERAGE and len(votes[best]) > 1 else None
+
+
+def _votes(
+    landmarks: Sequence[Landmark], flow: str, times: Times, patterns: list[Times]
+) -> dict[int, list[Landmark]]:
+    votes = defaultdict(list)
+    for landmark, steps in product(landmarks, patterns):
+        if (count := _runs_before(landmark.starts, flow, times, steps)) is not None:
+            votes[count].append(landmark)
+    return votes
 
 
 def _runs_before(starts: Times, flow: str, times: Times, steps: Times) -> int | None:
@@ -64,12 +72,22 @@ def _runs_before(starts: Times, flow: str, times: Times, steps: Times) -> int | 
         return None
     # A subtraction comes before its halving, so it lies in the first gap that it lengthens.
     row = int(np.argmax(fit > 0.6 * fit.max()))
-    start = offset = int(offsets[row])
-    if offset and gaps[offset] <= 3 * before[row].max():
-        start -= 1
-        while start and gaps[start] <= np.median(before[row][subtracted]) * 1.5:
-            start -= 1
-    return None if (offset - start) % calls else (offset - start) // calls
+    offset = int(offsets[row])
+    earlier = _earlier(gaps[1 : offset + 1], gaps[offset + 1 :][: 2 * calls * len(steps)])
+    return None if earlier is None or earlier % calls else earlier // calls
+
+
+def _earlier(gaps: Times, usual: Times) -> int | None:
+    """How many of the gaps, from the last backwards, are the loop's. None if one is doubtful.
+
+    The last holds a subtraction, whose length varies. The others repeat to the cycle.
+    """
+    for count, gap in enumerate(gaps[::-1]):
+        if gap > 2 * usual.max():
+            return count
+        if (gap < usual.min()) if count == 0 else abs(usual - gap).min() > 1:
+            return None
+    return len(gaps)
 
 
 def _correlation(rows: NDArray[np.float64], marks: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -26,7 +26,7 @@ def plot_recovery(trace: ArrayLike, recovery: Recovery, title: str) -> Figure:
     flow = recovery.flow.lstrip(".")
     letters = re.sub(r"(.)(\.*)", lambda run: run[1] + run[1].lower() * len(run[2]), flow)
     ends = recovery.samples
-    edges = np.concatenate([[max(2 * ends[0] - ends[1], 0)], ends])
+    edges = np.concatenate([[max(ends[0] - int(np.quantile(np.diff(ends), 0.7)), 0)], ends])
 
     figure = Figure(figsize=(12, 8), layout="constrained")
     overview, *rows = figure.subplots(1 + _ROWS)
@@ -57,7 +57,9 @@ def _detail(axes: Axes, trace: NDArray[np.float64], edges: NDArray[np.int64], le
         text, colour = _OPERATIONS[letter]
         axes.axvspan(start, stop, facecolor=colour, edgecolor="white", linewidth=2, alpha=0.45)
         label = text.split(" = ")[1].replace(" ", "")
-        axes.text((start + stop) / 2, 0.9, label, ha="center", transform=axes.get_xaxis_transform())
+        axes.text(
+            (start + stop) / 2, 0.87, label, ha="center", transform=axes.get_xaxis_transform()
+        )
     low, high = axes.get_ylim()
-    axes.set(xlim=(edges[0], edges[-1]), ylim=(low, high + 0.15 * (high - low)))
+    axes.set(xlim=(edges[0], edges[-1]), ylim=(low, high + 0.2 * (high - low)))
     axes.ticklabel_format(axis="x", style="plain", useOffset=False)

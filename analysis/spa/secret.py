@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from leaklab.analysis.spa import flow
 from leaklab.analysis.spa.clocks import stretches
+from leaklab.analysis.spa.cofactors import twos_by_cofactors
 from leaklab.analysis.spa.events import Learner, studies
 from leaklab.analysis.spa.landmarks import Times
 from leaklab.analysis.spa.lead import leading_halvings
@@ -70,7 +71,7 @@ def recover(
         possible = range((modulus // match.odd).bit_length())
         if confirm:
             lead = next((twos for twos in possible if confirm(match.odd << twos)), None)
-        else:
+        elif (lead := twos_by_cofactors(match.odd, modulus, letters, times)) is None:
             lead = leading_halvings(learner.landmarks, letters, times)
         if lead is not None and lead in possible:
             samples = (times + start) * period

@@ -35,3 +35,16 @@ class Device:
 
     def measured(self, signal):
         return signal + self.noise * self.rng.normal(size=len(signal))
+
+
+def spliced(trace, known, flow, rng):
+    """A trace of another flow, joined from the steps of the measured inversion."""
+    ends = [position + 95 for position in known["shift_positions"][1::2]]
+    examples = {letter: [] for letter in "abAB"}
+    for letter, (start, stop) in zip(known["steps"][1:], pairwise(ends), strict=True):
+        examples[letter].append(trace[start:stop])
+    pieces, side = [trace[: known["shift_positions"][0] - 40]], "A"
+    for step in flow:
+        side = side if step == "." else step
+        pieces.append(rng.choice(examples[side.lower() if step == "." else side]))
+    return np.concatenate([*pieces, trace[ends[-1] :]])

@@ -40,6 +40,14 @@ def test_rebuild_refuses_every_single_wrong_step_and_a_short_flow():
 
 @pytest.mark.parametrize("patch", ["", "AA", "A.", "B", "."])
 def test_repair_mends_one_step(patch):
-    i = FLOW.index("A", 20)
+    i = FLOW.index("A", 60)
     damaged = FLOW[:i] + patch + FLOW[i + 1 :]
     assert flow.repair(damaged, M) == SECRET
+
+
+def test_repair_never_turns_a_misread_opening_into_a_related_secret():
+    for seed in range(20):
+        secret = Random(seed).randrange(M) | 1
+        rest = "".join(flow.steps(secret, M))[1:].lstrip(".")
+        swapped = rest.translate(str.maketrans("AB", "BA"))
+        assert flow.repair(rest if rest[0] == "B" else swapped, M) is None

@@ -8,7 +8,7 @@ from leaklab.analysis.spa import flow
 from leaklab.analysis.spa.prepare import per_cycle
 from leaklab.analysis.spa.secret import recover
 from leaklab.targets.moduli import NAMED
-from support.gcd_traces import Device
+from support.gcd_traces import Device, spliced
 from support.trace_files import published
 
 M = NAMED["P-256-order"]
@@ -36,6 +36,13 @@ def test_the_measured_scalar_multiplication(known):
     assert found.secret == int(known["inversion_input"], 16)
     shifts = np.array(known["shift_positions"][2::2]) + known["offset_in_full_trace"]
     assert abs(found.samples[: len(shifts)] - shifts[: len(found.samples)]).max() < 500
+
+
+@pytest.mark.parametrize("twos", [0, 3])
+def test_other_secrets_spliced_from_measured_steps(known, twos):
+    trace = np.load(published("stm32f3_p256/modinv.npy")).ravel()
+    other = spliced(trace, known, flow_of(ODD << twos, NAMED["P-256"]), Random(twos))
+    assert recover(other, NAMED["P-256"]).secret == ODD << twos
 
 
 @pytest.mark.parametrize("twos", [0, 1, 5])
