@@ -13,7 +13,8 @@ typedef struct {
     uint32_t active, on_v, subtract;
 } decision;
 
-static decision decide(const uint32_t *u, const uint32_t *v, size_t words)
+/* Out of line, so that the papers' campaigns can count the steps. */
+static __attribute__((noinline)) decision decide(const uint32_t *u, const uint32_t *v, size_t words)
 {
     uint32_t carry = 1, different = 0;
     for (size_t i = 0; i < words; i++)
@@ -48,10 +49,8 @@ static void step_values(uint32_t *u, uint32_t *v, decision step, size_t words)
     }
 }
 
-/* r goes with u, and s with v. Since m = u s + v r, neither needs reducing.
- * Out of line, so that the papers' campaigns can count the steps. */
-static __attribute__((noinline)) void step_cofactors(uint32_t *r, uint32_t *s, decision step,
-                                                     size_t words)
+/* r goes with u, and s with v. Since m = u s + v r, neither needs reducing. */
+static void step_cofactors(uint32_t *r, uint32_t *s, decision step, size_t words)
 {
     uint32_t sum_carry = 0, double_carry = 0;
     for (size_t i = 0; i < words; i++) {

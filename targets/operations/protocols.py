@@ -38,6 +38,10 @@ class _Caller(Operation):
         shared = random_argument(self.modulus), self.number("m", "input")
         return (*self.operands, *shared, Argument("words", "value"))
 
+    @property
+    def cycle_limit(self) -> int:
+        return 10 * super().cycle_limit
+
 
 class _OnCurve(_Caller):
     """The modulus is a curve's prime, the secret a scalar, and the result x + y * 2^(32 words)."""
@@ -132,10 +136,6 @@ class EcMultiply(_OnCurve):
     @property
     def public(self) -> Values:
         return super().public | {"generator": self._pack(self.curve.generator), "b": self.curve.b}
-
-    @property
-    def cycle_limit(self) -> int:
-        return 10 * super().cycle_limit
 
     def inputs(self, secret: int, rng: Random) -> Values:
         return {"k": secret, "random": draw_random(self.modulus, rng)}

@@ -1,0 +1,1 @@
+"""Tables from the papers, measured again on a simulated Cortex-M."""
