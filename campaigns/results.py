@@ -27,16 +27,24 @@ class Place(BaseModel):
     line: int | None = None
 
 
-class Finding(Place):
-    message: str
+class Step(Place):
     instruction: str = ""
-    address: str = ""
     source: str | None = None
     """The text of the line."""
+
+
+class Finding(Step):
+    message: str
+    address: str = ""
     stack: list[Place] = []
     """From the instruction's own function outwards, through inlining and calls."""
     inputs: list[dict[str, str]] = []
     """The secret inputs of two runs that differ here."""
+    witness: bool | None = None
+    """False when only taint found it, and there are no such inputs. None for power."""
+    secret: str | None = None
+    path: list[Step] = []
+    """The lines that carried the input `secret` here."""
     t: float | None = None
     order: int | None = None
     sample: int | None = None

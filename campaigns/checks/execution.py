@@ -1,84 +1,96 @@
-"""The time, flow and address checks: do runs with different secrets execute differently?"""
+"""The time, flow and address checks: can runs with different secrets execute differently?"""
 
-from leaklab.campaigns.checks.differences import Difference, Kind, differences
-from leaklab.campaigns.checks.findings import finding, in_hex, one_per_line
+from leaklab.campaigns.checks.evidence import Evidence
+from leaklab.campaigns.checks.findings import in_hex, one_per_line
 from leaklab.campaigns.checks.survey import ADDRESSES, LATENCIES, PATH, Survey
 from leaklab.campaigns.results import Check, Finding
 from leaklab.targets.device import Device
 
 
 def judge_execution(device: Device, survey: Survey) -> dict[str, Check]:
-    """Verdicts come from all the surveyed runs, and findings from replaying its witnesses."""
-    first, *others = survey.witnesses()
-    seen: dict[tuple[Kind, int, tuple[int, ...]], Difference] = {}
-    for other in others:
-        for difference in differences(device, first.inputs, other.inputs):
-            seen.setdefault((difference.kind, difference.pc, difference.calls), difference)
-
-    def found(kind: Kind) -> list[Finding]:
-        return one_per_line(_finding(device, d) for d in seen.values() if d.kind == kind)
-
-    branches = found("branch")
-    return {
-        "time": _time(survey, found("latency"), branches),
-        "flow": _flow(survey, branches, found("predicate")),
-        "address": _address(survey, found("address")),
-    }
+    """A check passes only if the surveyed runs agree and taint finds nothing."""
+    judge = _Judge(survey, Evidence(device, survey))
+    return {"time": judge.time(), "flow": judge.flow(), "address": judge.address()}
 
 
-def _time(survey: Survey, latencies: list[Finding], branches: list[Finding]) -> Check:
-    fastest, slowest = survey.extremes
-    if fastest.cycles == slowest.cycles:
-        if survey.varies(LATENCIES) and not survey.varies(PATH):
+class _Judge:
+    def __init__(self, survey: Survey, evidence: Evidence) -> None:
+        self._survey, self._evidence = survey, evidence
+        self._branches, self._unexplored = evidence.findings("branch"), evidence.unexplored()
+
+    def time(self) -> Check:
+        fastest, slowest = self._survey.extremes
+        latencies = self._evidence.findings("latency")
+        causes = one_per_line([*latencies, *self._branches])
+        span = f"{fastest.cycles:,} to {slowest.cycles:,} cycles"
+        if fastest.cycles != slowest.cycles:
+            if self._evidence.declassifies and not causes:
+                return Check(verdict="pass", reason=f"Only declassified values decide: {span}.")
+            runs = [{"inputs": in_hex(r.inputs), "cycles": r.cycles} for r in (fastest, slowest)]
+            reason = f"The secret decides the time: {span}."
+            return Check(verdict="leak", reason=reason, findings=causes, evidence={"runs": runs})
+        same = f"{self._all} took {fastest.cycles:,} cycles"
+        if any(found.witness for found in latencies) or self._varies_alone(LATENCIES):
             reason = "The total is the same, but single instructions take varying times."
             return Check(verdict="leak", reason=reason, findings=latencies)
-        return Check(verdict="pass", reason=f"{_all(survey)} took {fastest.cycles:,} cycles.")
-    return Check(
-        verdict="leak",
-        reason=f"The secret decides the time: {fastest.cycles:,} to {slowest.cycles:,} cycles.",
-        findings=one_per_line([*latencies, *branches]),
-        evidence={
-            "runs": [
-                {"inputs": in_hex(run.inputs), "cycles": run.cycles} for run in survey.extremes
-            ]
-        },
-    )
+        if doubts := one_per_line([*latencies, *self._unexplored]):
+            reason = f"{same}, but the secret reaches what decides the time."
+            return Check(verdict="leak", reason=reason, findings=doubts)
+        return Check(verdict="pass", reason=f"{same}.")
+
+    def flow(self) -> Check:
+        notes = self._evidence.findings("predicate")
+        if self._branches or self._varies(PATH):
+            reason = _leak_reason("which way branches go", "a branch", self._branches)
+            return Check(verdict="leak", reason=reason, findings=self._branches, notes=notes)
+        return Check(verdict="pass", reason=self._pass_reason(PATH, "branch"), notes=notes)
+
+    def address(self) -> Check:
+        addresses = self._evidence.findings("address")
+        if addresses or self._varies_alone(ADDRESSES):
+            reason = _leak_reason("which addresses are accessed", "an address", addresses)
+            return Check(verdict="leak", reason=reason, findings=addresses)
+        if self._unexplored:
+            return _undecided("can go a way that no run took", self._unexplored)
+        if self._branches and "address" in self._evidence.excused:
+            return _undecided("or declassified values move some addresses", self._branches)
+        if self._branches:
+            reason = (
+                "No address is computed from the secret, on either side of any secret branch, and "
+                "addresses agree wherever runs could be compared."
+            )
+            return Check(verdict="pass", reason=reason)
+        if self._varies(PATH):
+            return _undecided("were seen and not located", [])
+        return Check(verdict="pass", reason=self._pass_reason(ADDRESSES, "address"))
+
+    @property
+    def _all(self) -> str:
+        return f"All {self._survey.cycles.total():,} runs, on edge and random secrets,"
+
+    def _varies(self, part: int) -> bool:
+        """Whether the runs differ in this part, with no declassified value to account for it."""
+        return self._survey.varies(part) and not self._evidence.declassifies
+
+    def _varies_alone(self, part: int) -> bool:
+        return self._varies(part) and not self._survey.varies(PATH)
+
+    def _pass_reason(self, part: int, thing: str) -> str:
+        if self._survey.varies(part):
+            return (
+                f"Only declassified values decide any {thing}, on the "
+                f"{self._evidence.followed:,} different runs that taint followed."
+            )
+        but = ", except where it is declassified" if self._evidence.declassifies else ""
+        return f"{self._all} agree in every {thing}, and the secret reaches none{but}."
 
 
-def _flow(survey: Survey, branches: list[Finding], predicates: list[Finding]) -> Check:
-    if survey.varies(PATH):
-        reason = "The secret decides which way branches go."
-        return Check(verdict="leak", reason=reason, findings=branches, notes=predicates)
-    return Check(verdict="pass", reason=f"{_all(survey)} took the same branches.", notes=predicates)
+def _leak_reason(seen: str, thing: str, findings: list[Finding]) -> str:
+    if findings and not any(found.witness for found in findings):
+        return f"The secret reaches {thing}, though no two of the tried inputs differ there."
+    return f"The secret decides {seen}."
 
 
-def _address(survey: Survey, addresses: list[Finding]) -> Check:
-    if addresses or (survey.varies(ADDRESSES) and not survey.varies(PATH)):
-        reason = "The secret decides which addresses are accessed."
-        return Check(verdict="leak", reason=reason, findings=addresses)
-    if survey.varies(ADDRESSES):
-        return Check(
-            verdict="inconclusive",
-            reason="Addresses agree wherever runs could be compared, but runs take different "
-            "branches, and what only one of them executes cannot be. Mend the flow first.",
-        )
-    return Check(verdict="pass", reason=f"{_all(survey)} accessed the same addresses.")
-
-
-def _all(survey: Survey) -> str:
-    return f"All {survey.cycles.total():,} runs, on edge and random secrets,"
-
-
-def _finding(device: Device, difference: Difference) -> Finding:
-    first, second = difference.values
-    messages: dict[Kind, str] = {
-        "branch": "The two inputs part ways at this branch.",
-        "address": f"One input accesses {first:#010x} here, and the other {second:#010x}."
-        if first and second
-        else "This access is made for one input and skipped for the other.",
-        "latency": f"This takes {first} cycles for one input and {second} for the other.",
-        "predicate": "The secret decides whether this instruction of an IT block takes effect.",
-    }
-    inputs = [in_hex(values) for values in difference.inputs]
-    message = messages[difference.kind]
-    return finding(device.source, difference.pc, message, difference.calls, inputs=inputs)
+def _undecided(why: str, branches: list[Finding]) -> Check:
+    reason = f"No address was seen to follow the secret, but secret branches {why}."
+    return Check(verdict="inconclusive", reason=f"{reason} Mend the flow first.", findings=branches)

@@ -1,18 +1,22 @@
 """From an instruction to a finding on a source line."""
 
+import os
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from leaklab.campaigns.results import Finding, Place
+from leaklab.campaigns.results import Finding, Place, Step
 from leaklab.targets.build import RUNTIME
 from leaklab.targets.documents import decode_text
+from leaklab.targets.emulator.taint import Point
 from leaklab.targets.manifest import SOURCE_SUFFIXES
 from leaklab.targets.operations import Values
 from leaklab.targets.source import Frame, SourceMap
 
 _MAX_SOURCE_BYTES = 16 << 20
+_PATH_END = 16  # Instructions shown from each end of a path.
 
 
 def finding(
@@ -22,11 +26,7 @@ def finding(
 
     `calls` are the call instructions that led there, the outermost first.
     """
-    frames = [frame for address in (pc, *reversed(calls)) for frame in source.frames(address)]
-    own = [
-        frame for frame in frames if _text(frame) and RUNTIME not in Path(frame.file or "").parents
-    ]
-    blamed = next(iter(own or [frame for frame in frames if frame.file]), frames[0])
+    blamed, frames = _blame(source, pc, calls)
     if blamed != frames[0]:
         message = f"{message} This is inside {frames[0].function}, which the line calls."
     return Finding(
@@ -40,6 +40,19 @@ def finding(
     )
 
 
+def steps(source: SourceMap, path: Sequence[Point]) -> list[Step]:
+    """The lines of a path. Of a long one, the start and the end."""
+    if len(path) > 2 * _PATH_END:
+        path = [*path[:_PATH_END], *path[-_PATH_END:]]
+    first: dict[object, Step] = {}
+    for pc, calls in path:
+        blamed, _ = _blame(source, pc, calls)
+        if (key := blamed if blamed.file else pc) not in first:
+            instruction = source.instruction(pc)
+            first[key] = Step(**vars(blamed), instruction=instruction, source=_text(blamed))
+    return list(first.values())
+
+
 def one_per_line(findings: Iterable[Finding]) -> list[Finding]:
     """The first finding on each source line, or at each address where there is no line."""
     first: dict[object, Finding] = {}
@@ -50,6 +63,13 @@ def one_per_line(findings: Iterable[Finding]) -> list[Finding]:
 
 def in_hex(values: Values) -> dict[str, str]:
     return {name: f"{value:x}" for name, value in values.items()}
+
+
+def _blame(source: SourceMap, pc: int, calls: Sequence[int]) -> tuple[Frame, list[Frame]]:
+    """The innermost frame in the user's own source, and all the frames."""
+    frames = [frame for address in (pc, *reversed(calls)) for frame in source.frames(address)]
+    own = (f for f in frames if _text(f) and not (f.file or "").startswith(f"{RUNTIME}{os.sep}"))
+    return next(chain(own, (frame for frame in frames if frame.file)), frames[0]), frames
 
 
 def _text(frame: Frame) -> str | None:

@@ -190,6 +190,11 @@ class Machine:
 
     # What follows is for a single lane.
 
+    @property
+    def handle(self) -> Any:
+        """The C machine, for the taint tracker."""
+        return self._handle
+
     def record(self) -> None:
         """From now on, keep the `events` of each run."""
         self._events = np.zeros(WINDOW, native.EVENT)

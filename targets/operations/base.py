@@ -20,6 +20,8 @@ class Argument:
     kind: Literal["input", "output", "value"]
     size: int = 4
     byteorder: Literal["little", "big"] = "little"
+    in_place: bool = False
+    """An input that the function overwrites with a result."""
 
     def encode(self, value: int) -> bytes:
         return value.to_bytes(self.size, self.byteorder)
@@ -61,6 +63,10 @@ class Operation(ABC):
     def cycle_limit(self) -> int:
         """A run that takes longer is taken for an endless loop."""
         return 50_000_000 * max(1, self.words // 8) ** 2
+
+    def known_bits(self, name: str) -> int:
+        """The bits of a secret input that are the same in every run. Taint leaves them out."""
+        return 0
 
     def random_secret(self, rng: Random) -> int:
         return rng.randrange(1, self.modulus)

@@ -25,6 +25,10 @@ class _SecretEven(Operation):
     def public(self) -> Values:
         return {"e": E, "words": self.words}
 
+    def known_bits(self, name: str) -> int:
+        """The length and the parity."""
+        return -self._top_bit() | 1 if name in ("phi", "p", "q") else 0
+
     def _top_bit(self) -> int:
         bits = self.modulus.bit_length()
         if bits < 19:

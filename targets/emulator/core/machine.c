@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "memory.h"
+#include "taint.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -41,6 +42,8 @@ EXPORT Machine *machine_new(void)
 
 EXPORT void machine_free(Machine *m)
 {
+    if (LANES == 1)
+        taint_free(m);
     free_memory(m);
     free(m);
 }

@@ -140,6 +140,7 @@ typedef struct {
 
     Region regions[MAX_REGIONS], *code, *data; /* The last two are the most recently used. */
     unsigned region_count;
+    struct Taint *taint; /* Or NULL. For a single lane only. */
 } Machine;
 
 /* Stop the whole machine. The first fault is the one reported. */

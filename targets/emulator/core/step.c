@@ -1,6 +1,7 @@
 /* Runs one instruction for the group. */
 #include "memory.h"
 #include "registers.h"
+#include "taint.h"
 #include "timing.h"
 
 void check_stack(Machine *m)
@@ -65,6 +66,8 @@ void step(Machine *m)
     m->fetch_level = op->fetch_level;
     if (op->rn == PC || op->rm == PC)
         m->r[PC] = splat(m->pc + 4);
+    if (LANES == 1 && m->taint)
+        taint_before(m, op);
 
     bool executed = true;
     if (m->context.it)
@@ -77,6 +80,8 @@ void step(Machine *m)
         m->context.it = op->imm;
     m->pc = m->next_pc;
 
+    if (LANES == 1 && m->taint)
+        taint_after(m);
     if (LANES == 1 && m->panel.events) {
         m->event.cycles = m->elapsed - began;
         m->event.sp = m->r[SP][0];

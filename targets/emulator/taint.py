@@ -1,0 +1,145 @@
+"""Taint tracking in a single-lane machine. The layouts mirror core/taint.h."""
+
+import ctypes
+from ctypes import c_bool, c_uint32, c_void_p
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.targets.emulator import native
+from leaklab.targets.emulator.machine import Machine
+from leaklab.targets.errors import LeaklabError
+
+_MAX_NODES, _MAX_SITES, _SITE_VALUES = 1 << 19, 1 << 16, 16
+_FIRST_SITE_TAG = 257
+
+_NODE = np.dtype([(name, "u4") for name in ("pc", "stack", "tag", "link", "depth")])
+_COUNTS = [(name, "u4") for name in ("node", "origin", "count", "hash", "varied")]
+_HEAD = ("node_count", "site_count", "overflowed", "releases", "release_hash")
+_TAINT = np.dtype(
+    [
+        *((name, "u4") for name in _HEAD),
+        ("r", "u4", (native.NEXT_PC, 2)),
+        ("nodes", _NODE, _MAX_NODES),
+        ("sites", [*_COUNTS, ("values", "u4", _SITE_VALUES)], _MAX_SITES),
+    ]
+)
+
+Point = tuple[int, tuple[int, ...]]
+"""An instruction, and the call instructions that led to it, the outermost first."""
+
+
+class Use(IntEnum):
+    """What the secret decides. The last three are instructions of an IT block."""
+
+    BRANCH = 0
+    TARGET = 1
+    ADDRESS = 2
+    LATENCY = 3
+    SKIPPED_ACCESS = 4
+    SKIPPED_CYCLES = 5
+    PREDICATE = 6
+
+
+@dataclass(frozen=True)
+class Site:
+    """An instruction that a tainted value steered, in one run and under one call stack."""
+
+    use: Use
+    point: Point
+    count: int
+    hash: int
+    varied: bool
+    values: tuple[int, ...]
+    """The first few outcomes, addresses or latencies. `count`, `hash` and `varied` cover all."""
+    origin: int
+    nodes: NDArray[Any] = field(repr=False, compare=False)
+
+    @property
+    def input(self) -> int:
+        """The number of the secret input that `path` starts from."""
+        return int(self.nodes["tag"][self.origin])
+
+    @property
+    def path(self) -> list[Point]:
+        """The instructions that passed the secret along, in order."""
+        return [_point(self.nodes, node) for node in _chain(self.nodes, self.origin)[1:]]
+
+    def differs_from(self, other: "Site") -> bool:
+        """Whether the two runs provably did different things here."""
+        common = min(len(self.values), len(other.values))
+        if self.values[:common] != other.values[:common]:
+            return True
+        return self.count == other.count and self.hash != other.hash
+
+
+class Tracker:
+    """Make it after `Machine.start`, mark the secrets, run the machine, then read `sites`.
+
+    It is valid until the machine gets another.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self._library = machine, native.library("single")
+        if machine.lanes != 1:
+            raise ValueError("taint needs a machine with a single lane")
+        address = self._call("taint_start", c_void_p)
+        if not address:
+            raise MemoryError
+        memory = (ctypes.c_char * _TAINT.itemsize).from_address(address)
+        self._state = np.frombuffer(memoryview(memory), _TAINT)[0]
+
+    def mark_memory(self, address: int, bits: bytes, number: int) -> None:
+        """Taint the set `bits`. `number`, below 256, names the input in `Site.input`."""
+        if not self._call("taint_memory", c_bool, address, len(bits), number, bits):
+            raise ValueError(f"no writable memory holds {len(bits)} bytes at {address:#010x}")
+
+    def mark_register(self, index: int, bits: int, number: int) -> None:
+        self._call("taint_register", None, index, bits, number)
+
+    @property
+    def registers(self) -> NDArray[np.uint32]:
+        """The tainted bits of each of `Machine.registers`."""
+        return np.array(self._state["r"][: native.S0 + 32, 0])
+
+    @property
+    def released(self) -> int | None:
+        """A hash of the declassified values; None if nothing tainted was declassified."""
+        return int(self._state["release_hash"]) if self._state["releases"] else None
+
+    def sites(self) -> list[Site]:
+        """In the order in which the run first reached them."""
+        state = self._state
+        if state["overflowed"]:
+            raise LeaklabError(f"The secret steers more than the limit of {_MAX_SITES:,} places.")
+        nodes, sites = state["nodes"][: state["node_count"] + 1].copy(), []
+        for node, origin, count, hashed, varied, values in state["sites"][
+            : state["site_count"]
+        ].tolist():
+            use, first = Use(nodes["tag"][node] - _FIRST_SITE_TAG), tuple(values[:count].tolist())
+            point = _point(nodes, node)
+            sites.append(Site(use, point, count, hashed, bool(varied), first, origin, nodes))
+        return sites
+
+    def _call(self, name: str, result: Any, *arguments: int | bytes) -> Any:
+        function = self._library[name]
+        function.restype = result
+        passed = (c_uint32(each) if isinstance(each, int) else each for each in arguments)
+        return function(self._machine.handle, *passed)
+
+
+def _chain(nodes: NDArray[Any], node: int) -> list[int]:
+    """The nodes that lead to `node`, then itself."""
+    chain = []
+    while node:
+        chain.append(node)
+        node = int(nodes["link"][node])
+    return chain[::-1]
+
+
+def _point(nodes: NDArray[Any], node: int) -> Point:
+    calls = _chain(nodes, int(nodes["stack"][node]))
+    return int(nodes["pc"][node]), tuple(nodes["pc"][calls].tolist())
