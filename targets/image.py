@@ -19,7 +19,7 @@ from leaklab.targets.operations import Values
 
 SERIAL = FIRMWARE / "serial"
 IDENTITY_BYTES = 16
-OWN_STACK_BYTES = 288
+OWN_STACK_BYTES = 320
 """The frames of the serial code and the trampoline, above those of the call."""
 
 

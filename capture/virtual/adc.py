@@ -4,12 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.capture.virtual.chip import Chip
+from leaklab.targets.leakage import LeakageModel
 
 REFERENCE_GAIN_DB = 25
-IDLE_LEVEL = 128.0
-"""The leakage that the AC-coupled input shows as mid-scale."""
-FULL_SCALE = 1024.0
-"""The span of leakage that fills the ADC's range at the reference gain."""
+"""The gain at which the scope shows the leakage model as the simulator does."""
 DECAY = 0.25
 """What is left of a cycle's current pulse when the cycle ends."""
 
@@ -18,7 +16,7 @@ class Recording:
     """Keeps `cycles` of leakage, from `offset` cycles after the chip's next rising trigger edge."""
 
     def __init__(self, chip: Chip | None, offset: int, cycles: int) -> None:
-        self.leakage = np.full(cycles, IDLE_LEVEL, np.float32)
+        self.leakage = np.zeros(cycles, np.float32)
         self.triggered = False
         self._chip = chip
         self._offset = offset
@@ -37,16 +35,16 @@ class Recording:
 
 def digitise(
     leakage: NDArray[np.float32],
+    model: LeakageModel,
     samples_per_cycle: int,
-    noise: float,
     rng: np.random.Generator,
     gain_db: float,
     bits: int,
 ) -> NDArray[np.float32]:
-    """Whole codes, clipped to the ADC's range. `noise` is a deviation in units of leakage."""
+    """Whole codes with the model's noise and offset, clipped to the ADC's range."""
     pulse = DECAY ** (np.arange(samples_per_cycle, dtype=np.float32) / samples_per_cycle)
-    signal = np.outer(leakage - IDLE_LEVEL, pulse).ravel()
-    signal += noise * rng.standard_normal(len(signal), np.float32)
-    signal *= 10 ** ((gain_db - REFERENCE_GAIN_DB) / 20) * (1 << bits) / FULL_SCALE
-    codes: NDArray[np.float32] = np.rint(signal + (1 << bits - 1)).clip(0, (1 << bits) - 1)
-    return codes
+    signal = np.outer(leakage, pulse).ravel()
+    signal += model.noise * rng.standard_normal(len(signal), np.float32)
+    signal *= 10 ** ((gain_db - REFERENCE_GAIN_DB) / 20)
+    codes: NDArray[np.float32] = np.rint((signal + model.offset) * 2 ** (bits - model.adc_bits))
+    return codes.clip(0, (1 << bits) - 1)

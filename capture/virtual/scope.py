@@ -35,7 +35,7 @@ class VirtualScope(ChipWhispererCommonInterface):  # type: ignore[misc]
     def __init__(
         self, kit: Kit, board: Board, model: LeakageModel, *, seed: int = 0, faults: Schedule = ()
     ) -> None:
-        self._kit, self._seed, self._noise = kit, seed, model.noise
+        self._kit, self._seed, self._model = kit, seed, model
         self._faults = iter(faults)
         self._controls = controls(kit)
         self._values = {path: first for path, (first, _) in self._controls.items()}
@@ -117,7 +117,7 @@ class VirtualScope(ChipWhispererCommonInterface):  # type: ignore[misc]
         rate, bits = self._samples_per_cycle(), self._kit.bits
         rng = np.random.default_rng([self._seed, zlib.crc32(self.target.last_heard)])
         gain_db = self._values.get("gain.db", REFERENCE_GAIN_DB) + 60 * self._struck(Cause.CLIPPING)
-        codes = digitise(recording.leakage, rate, self._noise, rng, gain_db, bits)
+        codes = digitise(recording.leakage, self._model, rate, rng, gain_db, bits)
         codes = codes[self._values.get("adc.offset", 0) % rate :][: self._values["adc.samples"]]
         if codes.min() == 0 or codes.max() == (1 << bits) - 1:
             self._flag("ADC clipped, ")

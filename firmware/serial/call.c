@@ -46,6 +46,7 @@ static void start_counter(void)
 {
     DEMCR |= BIT(24);   /* TRCENA */
     DWT_CTRL |= BIT(0); /* CYCCNTENA */
+    COUNTER = 0;
 }
 
 static uint32_t elapsed(const struct call *call)

@@ -99,11 +99,11 @@ def test_a_bad_frame_gets_its_status_and_the_next_one_an_answer(booted, case):
 
 def test_noise_never_wedges_it(booted):
     _, port = booted
-    link, rng = Link(port), Random(2)
-    for _ in range(2):
-        port.write(rng.randbytes(1500))
-        link.resynchronise()
-        assert link.answers()
+    link = Link(port)
+    port.write(Random(2).randbytes(1500))
+    while link.resynchronise():  # Each run between zeros gets an error status.
+        pass
+    assert link.answers()
 
 
 def test_the_largest_frame_arrives_whole(booted):

@@ -1,0 +1,90 @@
+"""The library's `scope` is always replaced here, so that a board on the desk is never flashed."""
+
+import sys
+
+import pytest
+
+pytest.importorskip("chipwhisperer")
+
+from leaklab.campaigns.cli import main
+from leaklab.campaigns.doctor import Instrument, diagnose
+from leaklab.capture.chipwhisperer.library import library
+from leaklab.capture.virtual import adc
+from leaklab.targets import toolchain
+from support.bench import image_of, no_waiting, virtual_scope  # noqa: F401
+
+HARDWARE = Instrument("chipwhisperer")
+
+
+def plug_in(monkeypatch, board, kit, **options):
+    scope = virtual_scope(image_of("beea", board), kit, **options)
+    monkeypatch.setattr(library(), "scope", lambda sn: scope)
+
+
+def failure(found):
+    (failed,) = (diagnosis for diagnosis in found if diagnosis.status == "failed")
+    assert {diagnosis.status for diagnosis in found[found.index(failed) + 1 :]} <= {"skipped"}
+    return f"{failed.step}: {failed.message}"
+
+
+@pytest.mark.parametrize(
+    ("board", "kit"), [("stm32f0", "nano"), ("stm32f3", "lite"), ("sam4s", "husky-plus")]
+)
+def test_a_sound_kit_passes_with_the_board_that_it_comes_with(monkeypatch, board, kit):
+    plug_in(monkeypatch, board, kit)
+    found = diagnose(HARDWARE)
+    assert [diagnosis.status for diagnosis in found] == ["ok"] * 6
+    assert found[4].message.startswith(board)
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        (OSError("Could not find ChipWhisperer. Is it connected?"), "USB data cable"),
+        (OSError("Unable to communicate with found ChipWhisperer."), "udev rule"),
+        (Warning("Multiple ChipWhisperers connected, please specify serial number."), "--serial"),
+        (FileNotFoundError("cannot find a suitable libusb-1.0"), "Install libusb"),
+    ],
+)
+def test_usb_trouble_gets_its_remedy(monkeypatch, error, advice):
+    def refuse(sn):
+        raise error
+
+    monkeypatch.setattr(library(), "scope", refuse)
+    assert failure(diagnose(HARDWARE)).startswith("usb")
+    assert advice in failure(diagnose(HARDWARE))
+
+
+def test_a_missing_library_gets_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "chipwhisperer", None)
+    assert failure(diagnose(HARDWARE)).startswith("library")
+
+
+def test_without_gcc_it_goes_on_with_clang(monkeypatch):
+    monkeypatch.setattr(toolchain.shutil, "which", lambda name: None)
+    compiler, *_, capture = diagnose(Instrument("virtual"))
+    assert ("clang" in compiler.message, "apt install" in compiler.message) == (True, True)
+    assert capture.status == "ok"
+
+
+def test_another_board_than_assumed(monkeypatch):
+    plug_in(monkeypatch, "stm32f4", "lite")
+    assert failure(diagnose(HARDWARE)).startswith("target")
+    assert diagnose(HARDWARE, "stm32f4")[-1].status == "ok"
+
+
+def test_a_signal_that_is_weak_or_flat(monkeypatch):
+    assert "raise --gain" in diagnose(Instrument("virtual"), gain_db=0)[-1].message
+    plug_in(monkeypatch, "stm32f3", "lite")
+    monkeypatch.setattr(adc.Recording, "__call__", lambda self, *_: vars(self).update(triggered=1))
+    assert "measuring cable" in failure(diagnose(HARDWARE))
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "text"),
+    [([], 0, "The result is right"), (["--fault", "missed-trigger:1"], 2, "TIO4")],
+)
+def test_the_command(capsys, options, status, text):
+    with pytest.raises(SystemExit) as ended:
+        main(["doctor", "--scope", "virtual", *options])
+    assert (ended.value.code, text in capsys.readouterr().out) == (status, True)
