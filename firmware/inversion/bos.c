@@ -93,9 +93,9 @@ int bos_montgomery(uint32_t *out, const uint32_t *x, const uint32_t *m, size_t w
     return invert(out, x, m, words, 32 * (int)words);
 }
 
-static void odd_bos_gcd(uint32_t *u, uint32_t *v, size_t bits, size_t words)
+static void odd_bos_gcd(uint32_t *u, uint32_t *v, size_t words)
 {
-    for (size_t i = 0; i < 2 * bits; i++)
+    for (size_t i = 0; i < 2 * 32 * words; i++)
         step_values(u, v, decide(u, v, words), words);
 }
 

@@ -38,7 +38,7 @@ int gcd_with(odd_gcd *core, uint32_t *out, const uint32_t *x, const uint32_t *m,
     /* If a is still even then b is odd, and so is a - b. */
     limbs_csub(a, b, ~mask_odd(a[0]), words);
     limbs_cswap(a, b, limbs_less(a, b, words), words);
-    core(a, b, limbs_bit_length(m, words), words);
+    core(a, b, words);
 
     shift_secretly(limbs_shift_left, a, twos, words);
     limbs_copy(out, a, words);

@@ -20,9 +20,9 @@ int hdby_montgomery(uint32_t *out, const uint32_t *x, const uint32_t *m, size_t 
     return divsteps_invert(out, x, m, words, plan(limbs_bit_length(m, words)), 32 * words);
 }
 
-static void odd_hdby_gcd(uint32_t *a, uint32_t *b, size_t bits, size_t words)
+static void odd_hdby_gcd(uint32_t *a, uint32_t *b, size_t words)
 {
-    divsteps_gcd(a, b, words, plan(bits));
+    divsteps_gcd(a, b, words, plan(32 * words));
 }
 
 int hdby_gcd(uint32_t *out, const uint32_t *x, const uint32_t *m, size_t words)

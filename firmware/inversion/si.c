@@ -58,9 +58,10 @@ int si_montgomery(uint32_t *out, const uint32_t *x, const uint32_t *m, size_t wo
     return invert(out, x, m, words, 32 * (int)words);
 }
 
-static void odd_si_gcd(uint32_t *a, uint32_t *b, size_t bits, size_t words)
+static void odd_si_gcd(uint32_t *a, uint32_t *b, size_t words)
 {
-    limbs_copy(a, iterate((row){a, NULL}, (row){b, NULL}, 2 * bits, NULL, words).value, words);
+    limbs_copy(a, iterate((row){a, NULL}, (row){b, NULL}, 2 * 32 * words, NULL, words).value,
+               words);
 }
 
 int si_gcd(uint32_t *out, const uint32_t *x, const uint32_t *m, size_t words)

@@ -42,9 +42,9 @@ int sict_montgomery(uint32_t *out, const uint32_t *x, const uint32_t *m, size_t 
     return invert(out, x, m, words, 32 * words);
 }
 
-static void odd_sict_gcd(uint32_t *v, uint32_t *u, size_t bits, size_t words)
+static void odd_sict_gcd(uint32_t *v, uint32_t *u, size_t words)
 {
-    for (size_t i = 0; i < 2 * bits; i++) {
+    for (size_t i = 0; i < 2 * 32 * words; i++) {
         sict_step_values(v, u, sict_classify(v, u), words);
         sort(v, u, words);
     }
