@@ -1,8 +1,9 @@
 """Leakage models: what each event in the core adds to a power sample, in ADC codes."""
 
 import math
+from itertools import zip_longest
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -11,11 +12,11 @@ from leaklab.targets.errors import LeaklabError, suggestion
 
 FOLDER = Path(__file__).with_name("models")
 MAX_TAPS = 16
+MAX_ECHO = 16
 MAX_SAMPLES_PER_CYCLE = 16
 
-# Both in the emulator's order.
-Activity = Literal[
-    "idle",
+# All in the emulator's order.
+Work = Literal[
     "computing",
     "multiplying",
     "dividing",
@@ -25,6 +26,9 @@ Activity = Literal[
     "branching",
     "refilling",
 ]
+Activity = Literal["idle", Work]
+Fetch = Literal["word0", "word1", "word2", "word3", "wide"]
+Cause = Literal[Work, Fetch]
 Bus = Literal["a", "b", "result", "result_high", "address", "data"]
 
 
@@ -43,6 +47,14 @@ class LeakageModel(Document):
     """For each bit that toggles on a bus."""
     overwrite: float = 0
     """For each bit that toggles in a written register."""
+    echo: dict[Cause, Annotated[tuple[float, ...], Field(max_length=MAX_ECHO)]] = Field(
+        default_factory=dict
+    )
+    """What a cause adds to its own cycle, and to those after it. Idling echoes as computing does.
+
+    Beside the activities, the causes are an instruction that uses up word 0, 1, 2 or 3 of a 16-byte
+    line of code, and a 32-bit instruction.
+    """
     filter: tuple[float, ...] = Field(default=(1,), min_length=1, max_length=MAX_TAPS)
     """The share of a cycle's level in its own sample, and in those after it."""
     noise: float = Field(default=0, ge=0)
@@ -56,6 +68,16 @@ class LeakageModel(Document):
         if not any(terms) or not any(self.filter):
             raise ValueError("no term depends on data, so everything would pass under this model.")
         return self
+
+    @property
+    def loudest_echo(self) -> float:
+        """A bound on what the echoes can add up to in one cycle."""
+        kinds = get_args(Work), get_args(Fetch)[:-1], get_args(Fetch)[-1:]  # One of each at most.
+        return sum(
+            max(map(abs, at_lag))
+            for kind in kinds
+            for at_lag in zip_longest(*(self.echo.get(cause, ()) for cause in kind), fillvalue=0.0)
+        )
 
     @property
     def delay(self) -> int:

@@ -2,15 +2,33 @@
 
 import ctypes
 import os
-from ctypes import POINTER, c_bool, c_float, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    c_bool,
+    c_float,
+    c_int16,
+    c_int32,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from functools import cache
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from leaklab.targets.errors import LeaklabError
-from leaklab.targets.leakage import MAX_SAMPLES_PER_CYCLE, MAX_TAPS, Activity, Bus, LeakageModel
+from leaklab.targets.leakage import (
+    MAX_ECHO,
+    MAX_SAMPLES_PER_CYCLE,
+    MAX_TAPS,
+    Activity,
+    Bus,
+    Cause,
+    LeakageModel,
+)
 
 VECTORS = ("portable", "avx2", "avx512")
 HISTORY, SLACK = 16, 80
@@ -22,6 +40,8 @@ FINISHED = 0xFFFFFFFE
 EVENT = np.dtype([("pc", "u4"), ("address", "u4"), ("sp", "u4"), ("cycles", "u2"), ("marks", "u2")])
 SKIPPED, JUMPED, CALLED, RETURNED = 1, 2, 4, 8
 
+_CAUSES: tuple[Any, ...] = ("idle", *get_args(Cause))
+
 PeripheralHook = ctypes.CFUNCTYPE(c_bool, c_bool, c_uint32, c_uint32, POINTER(c_uint32))
 
 
@@ -32,6 +52,7 @@ class Weights(ctypes.Structure):
         ("weight", c_int32 * len(get_args(Bus))),
         ("distance", c_int32 * len(get_args(Bus))),
         ("overwrite", c_int32),
+        ("echo", c_int16 * MAX_ECHO * len(_CAUSES)),
     )
 
 
@@ -113,6 +134,7 @@ def quantise(model: LeakageModel, samples_per_cycle: int) -> tuple[Weights, Chai
     """The model in the core's terms, scaled by a power of two so that levels fit 16 bits."""
     per_bit = [*model.fetch, *model.weight.values(), *model.distance.values(), 2 * model.overwrite]
     highest = 32 * sum(map(abs, per_bit)) + max(map(abs, model.activity.values()), default=0)
+    highest += model.loudest_echo
     scale = 2.0 ** np.floor(np.log2(32000 / highest))
 
     def scaled(terms: dict[Activity, float] | dict[Bus, float], keys: object) -> tuple[int, ...]:
@@ -124,6 +146,7 @@ def quantise(model: LeakageModel, samples_per_cycle: int) -> tuple[Weights, Chai
         scaled(model.weight, Bus),
         scaled(model.distance, Bus),
         round(model.overwrite * scale),
+        tuple(tuple(round(v * scale) for v in model.echo.get(key, ())) for key in _CAUSES),
     )
     taps = tuple(tap / scale for tap in model.filter)
     # Switching is strongest at the clock edge, and fades over the cycle.

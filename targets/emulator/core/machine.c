@@ -65,6 +65,7 @@ EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned lanes)
     reset_memory(m);
     memset(m->r, 0, sizeof m->r);
     memset(m->bus, 0, sizeof m->bus);
+    memset(m->echoes, 0, sizeof m->echoes);
     m->level = splat(0);
     m->r[SP] = splat(sp);
     m->r[LR] = splat(FINISHED | 1);

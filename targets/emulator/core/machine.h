@@ -18,6 +18,7 @@ enum {
     PAGE_WORDS = 16,
     STAGE_CYCLES = 64,
     HISTORY = 16, /* Levels kept from the window before, for the filter. */
+    ECHO = 16,    /* Cycles that the echo of one cycle lasts. */
     SLACK = 80,   /* Room for the instruction that runs past the end of a window. */
 };
 
@@ -56,9 +57,13 @@ typedef enum {
 
 typedef enum { BUS_A, BUS_B, BUS_RESULT, BUS_RESULT_HIGH, BUS_ADDRESS, BUS_DATA, BUSES } Bus;
 
+/* What else leaves an echo: using up each word of a 16-byte line, and a 32-bit instruction. */
+enum { FIRST_WORD = ACTIVITIES, WIDE = FIRST_WORD + 4, CAUSES };
+
 /* Integer weights of the leakage model; see leakage.h. */
 typedef struct {
     int32_t activity[ACTIVITIES], fetch[3], weight[BUSES], distance[BUSES], overwrite;
+    int16_t echo[CAUSES][ECHO];
 } Weights;
 
 /* One executed instruction. */
@@ -117,6 +122,7 @@ typedef union {
 } Context;
 
 VECTOR(int16_t, Levels);
+typedef int16_t Echo __attribute__((vector_size(2 * ECHO), aligned(2), may_alias));
 
 typedef struct {
     Panel panel;
@@ -135,6 +141,9 @@ typedef struct {
 
     Row bus[BUSES], level;
     int32_t fetch_level;
+    Echo fetch_echo, echo; /* What the group has yet to add to its coming cycles, */
+    Levels echoes[ECHO];   /* and what each lane brought along when it joined the group. */
+    unsigned echoing;      /* Cycles until the group has used up its `echoes`. */
     unsigned staged;
     Levels stage[STAGE_CYCLES];
 

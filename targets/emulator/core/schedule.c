@@ -11,6 +11,7 @@
 INLINE void park(Machine *m, Row lanes)
 {
     unstage(m);
+    keep_echo(m, &lanes);
     m->r[CYCLES] += lanes & m->elapsed;
     m->r[NEXT_PC] = choose(lanes, splat(m->pc), m->r[NEXT_PC]);
     m->contexts = choose(lanes, splat(m->context.packed), m->contexts);
@@ -42,6 +43,8 @@ static bool form_group(Machine *m)
     Row here = deepest & (Row)(pcs == m->pc);
     m->context.packed = smallest(m->contexts, here);
     set_group(m, here & (Row)(m->contexts == m->context.packed));
+    m->echo = (Echo){0};
+    m->echoing = ECHO;
     uint32_t rival = smallest(pcs, deepest & ~m->group);
     m->yield_pc = rival == UINT32_MAX && any(ready & ~m->group) ? FINISHED : rival;
     return true;

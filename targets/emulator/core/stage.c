@@ -48,8 +48,31 @@ static void scatter(Machine *m, uint32_t offset)
 }
 #endif
 
+void keep_echo(Machine *m, const Row *lanes)
+{
+    Levels mask = CONVERT(*lanes, Levels);
+    for (unsigned k = 0; m->panel.levels && k < ECHO; k++)
+        m->echoes[k] += mask & m->echo[k];
+}
+
+/* Add to the staged cycles the echoes that the group's lanes brought along. */
+static void spend_echoes(Machine *m)
+{
+    Levels mask = CONVERT(m->group, Levels);
+    for (unsigned k = 0; k < m->echoing; k++) {
+        if (k < m->staged)
+            m->stage[k] += m->echoes[k];
+        m->echoes[k] &= ~mask;
+        if (k + m->staged < m->echoing)
+            m->echoes[k] |= mask & m->echoes[k + m->staged];
+    }
+    m->echoing -= m->staged < m->echoing ? m->staged : m->echoing;
+}
+
 void unstage(Machine *m)
 {
+    if (m->staged && m->echoing)
+        spend_echoes(m);
     if (m->staged)
         scatter(m, HISTORY + m->elapsed - m->staged);
     m->staged = 0;

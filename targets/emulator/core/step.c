@@ -63,7 +63,7 @@ void step(Machine *m)
     uint32_t began = m->elapsed;
     m->event = (Event){.pc = m->pc};
     m->next_pc = m->pc + op->length;
-    m->fetch_level = op->fetch_level;
+    note_fetch(m, op);
     if (op->rn == PC || op->rm == PC)
         m->r[PC] = splat(m->pc + 4);
     if (LANES == 1 && m->taint)
