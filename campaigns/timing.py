@@ -3,7 +3,7 @@
 import platform
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -27,6 +27,7 @@ from leaklab.targets.operations import Operation, Values
 SCHEMA = 1
 DEFAULT_MEASUREMENTS = 20_000
 _BATCH = 1000  # Calls of each class between two checks of the results.
+_TRIAL_CALLS = 25  # Of each edge value, to find the one that stands out.
 _WARM_UP = 50  # Calls that start each batch and are not counted.
 _UPSTREAM_MEASUREMENTS = (25_000, 250_000)  # It tests no crop below 10,000; its inputs fill memory.
 
@@ -106,7 +107,7 @@ def timing(
 ) -> Timing:
     """Time `measurements` calls for each fixed secret and for two random classes.
 
-    By default the secrets are three edge values and a random one. With `dudect`, the path of a
+    By default the secrets are four edge values and a random one. With `dudect`, the path of a
     dudect.h, that tool then tests the most telling of them on the same harness. With `out`,
     report.html and report.json are written there.
     """
@@ -115,18 +116,19 @@ def timing(
     implementation = load_implementation(target)
     operation, host = implementation.bind(modulus), HostCompiler.find(compiler, level)
     draw = _Draw(operation, Random(seed), typed=bool(secrets))
-    chosen = secrets or [*operation.edge_secrets()[:3], operation.random_secret(draw.rng)]
     with tempfile.TemporaryDirectory(prefix="leaklab-") as folder:
         progress(0, "Building")
         harness = Harness(implementation, operation, host, Path(folder))
         program, upstream = dudect and harness.build_upstream(dudect), None
         if out:
             prepare_folder(out)
-        classes = [*dict.fromkeys(chosen), None, None]
+        usual = _usual_secrets(harness, replace(draw, typed=False))
+        chosen = list(dict.fromkeys(secrets or usual))
+        classes = [*chosen, None, None]
         *times, random, control = _measure(harness, draw, classes, measurements, progress)
         fixed = [
             FixedClass(secret, own, assess_times(own, random, control))
-            for secret, own in zip(dict.fromkeys(chosen), times, strict=True)
+            for secret, own in zip(chosen, times, strict=True)
         ]
         fixed.sort(key=lambda c: (WORST_FIRST.index(c.result.verdict), -c.result.max_t))
         if program:
@@ -170,6 +172,19 @@ class _Draw:
         groups = list(range(len(classes))) * each
         self.rng.shuffle(groups)
         return [self.one(classes[group]) for group in groups], np.array(groups, np.intp)
+
+
+def _usual_secrets(harness: Harness, draw: _Draw) -> list[int]:
+    """The three plainest edge values, the one of the others whose time is oddest, and a random one.
+
+    This also checks the result on every edge value. Its times count in no test.
+    """
+    edges = draw.operation.edge_secrets()
+    inputs, groups = draw.mixed(edges, _TRIAL_CALLS)
+    ticks = harness.time(inputs)
+    oddness = [abs(np.median(ticks[groups == k]) - np.median(ticks)) for k in range(len(edges))]
+    others = sorted(zip(oddness[3:], edges[3:], strict=True))
+    return [*edges[:3], *(edge for _, edge in others[-1:]), draw.operation.random_secret(draw.rng)]
 
 
 def _measure(

@@ -26,7 +26,7 @@ def timing(
         typer.Option(
             "--value",
             help="A fixed secret to test. Repeat it for more.",
-            show_default="three edge values and a random one",
+            show_default="four edge values and a random one",
         ),
     ] = None,
     measurements: Annotated[int, typer.Option(help="Calls for each class. Decimal.")] = 20_000,

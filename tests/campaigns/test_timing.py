@@ -8,6 +8,7 @@ import pytest
 from leaklab.campaigns.cli import main
 from leaklab.campaigns.timing import timing
 from leaklab.capture.host.harness import Harness, UpstreamReport
+from leaklab.targets.errors import FirmwareError
 
 
 @pytest.fixture
@@ -31,20 +32,26 @@ def command(capsys, out, *arguments):
 
 def test_drift_alone_passes(clock, capsys, tmp_path):
     status, report = command(capsys, tmp_path, "--measurements", "5000")
-    assert (status, report["verdict"], len(report["fixed"])) == (0, "pass", 4)
+    assert (status, report["verdict"], len(report["fixed"])) == (0, "pass", 5)
     assert report == json.loads((tmp_path / "report.json").read_text())
     assert "data:image/png" in (tmp_path / "report.html").read_text()
 
 
-def test_one_slow_edge_secret_is_named(clock, capsys, tmp_path):
-    clock[0xFFFFFFFA] = 300
+@pytest.mark.parametrize("secret", ["fffffffa", "10000"])
+def test_one_slow_edge_secret_is_named(clock, capsys, tmp_path, secret):
+    clock[int(secret, 16)] = 300
     status, report = command(capsys, tmp_path, "--measurements", "1500")
-    assert (status, report["fixed"][0]["secret"]) == (1, "fffffffa")
+    assert (status, report["fixed"][0]["secret"]) == (1, secret)
 
 
 def test_few_measurements_of_a_given_secret(clock, capsys, tmp_path):
     status, report = command(capsys, tmp_path, "--measurements", "1", "--value", "0xAB")
     assert (status, [fixed["secret"] for fixed in report["fixed"]]) == (3, ["ab"])
+
+
+def test_code_that_is_wrong_on_an_edge_value_gets_no_verdict():
+    with pytest.raises(FirmwareError, match="wrong answer on the host"):
+        timing("pornin-faulty", secrets=[5], measurements=1)
 
 
 def test_no_pass_when_upstream_finds_a_leak(clock, monkeypatch, tmp_path):
