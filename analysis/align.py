@@ -29,10 +29,10 @@ def find_shifts(traces: ArrayLike, pattern: ArrayLike, at: int) -> Shifts:
     products = irfft(rfft(rows, size) * rfft(wanted, size).conj(), size)[:, : length - width + 1]
     spread = _window_sums(rows * rows, width) - _window_sums(rows, width) ** 2 / width
     scores = products / np.sqrt(width * np.maximum(spread, 1e-9 * width))
-    # A loop matches itself a turn later about as well, so a far match must be clearly better: by
-    # up to half its residual. Less in noisy traces, where every match leaves much the same.
+    # A loop matches itself a turn later about as well, so a far match must leave a clearly smaller
+    # residual. Noisy traces get less of this handicap, since all their matches leave much the same.
     distance = np.abs(np.arange(scores.shape[1]) - at)
-    handicap = np.maximum(scores.max(axis=1, keepdims=True), 1e-6) / max(distance.max(), 1)
+    handicap = 2 * np.maximum(scores.max(axis=1, keepdims=True), 1e-3) ** 2 / max(distance.max(), 1)
     best = ((1 + 1e-6 - scores) * (1 + handicap * distance)).argmin(axis=1)
     return Shifts(best.astype(np.int64) - at, scores[np.arange(len(rows)), best])
 

@@ -144,6 +144,11 @@ def _power(traces: Store, assessment: Assessment) -> Check:
     caveats, findings = [], []
     if traces.shortest < traces.longest:
         caveats.append(f"Traces differ in length; the first {traces.shortest:,} are compared.")
+    settings = traces.provenance.get("settings", {})
+    first, stop = settings.get("first_cycle", 0), settings.get("stop_cycle")
+    if first or stop is not None:
+        end = "the end" if stop is None else f"{stop:,}"
+        caveats.append(f"Only cycles {first:,} to {end} of the call were captured and tested.")
     if assessment.verdict == "leak" and (lines := store_lines(traces)):
         findings = rank_lines(assessment, lines.source, lines.pcs_at)
         caveats.append(lines.caveat)

@@ -86,7 +86,7 @@ def _header(rows: Iterable[list[str]], columns: list[int], width: int) -> list[l
     header: list[list[str]] = []
     for row in rows:
         found = set(_numeric(row))
-        numbering = len(columns) > 16 and [c.strip() for c in row] == [str(n) for n in columns]
+        numbering = len(columns) > 8 and [c.strip() for c in row] == [str(n) for n in columns]
         filled = len(row) > columns[1] if columns[1:] else len(row) <= width
         if columns[0] in found and filled and not numbering:
             break

@@ -17,7 +17,7 @@ from leaklab.capture.formats.csv_layout import Layout, split
 from leaklab.capture.formats.model import Options, TraceSet, check_loadable
 from leaklab.capture.formats.text import number, open_text
 
-MAX_CHANNELS = 16  # A wider table has a trace in each row.
+MAX_CHANNELS = 8  # A wider table has a trace in each row, unless its titles say otherwise.
 _HEAD_CHARACTERS = 1 << 21
 _MAX_LINE = 1 << 26
 _BATCH_VALUES = 1 << 20
@@ -32,7 +32,8 @@ def read_csv(path: Path, options: Options) -> Iterator[TraceSet]:
         start = len(layout.header)
         rows = enumerate(split(chain(head[start:], lines), layout.delimiter), start + 1)
         timed = any(layout.titles.get(axis, "index").lower() != "index" for axis in layout.axes)
-        wide = len(layout.channels) > MAX_CHANNELS
+        titled = any(map(names.is_channel, layout.titles.values()))
+        wide = len(layout.channels) > MAX_CHANNELS and not titled
         if options.transpose:
             traces = np.concatenate(list(_numbers(rows, layout.channels, layout)))
             yield TraceSet(traces.T, notes=["Took each column as a trace."])

@@ -62,9 +62,7 @@ def _choose(arrays: Named, channel: str | None) -> tuple[str, list[str]]:
     channels = [name for name in usable if names.is_channel(_leaf(name))]
     if "Tinterval" in arrays:  # PicoScope.
         channels = [name for name in usable if re.fullmatch("[A-H]", name)]
-    plain = [n for n in usable if not (names.known_field(_leaf(n)) or names.is_axis(_leaf(n)))]
-    largest = max(size(arrays[name]) for name in plain or usable)
-    likely = named or channels or [n for n in plain or usable if 4 * size(arrays[n]) > largest]
+    likely = named or channels or _largest({name: size(arrays[name]) for name in usable})
     profiling = [name for name in named if name.lower().startswith("profiling")]  # ASCAD.
     if channel is not None:
         chosen = channel if channel in usable else likely[names.pick_channel(likely, channel)]
@@ -75,6 +73,14 @@ def _choose(arrays: Named, channel: str | None) -> tuple[str, list[str]]:
             f"it is ambiguous: the traces could be {names.listing(likely)}; choose with --channel"
         )
     return chosen, [name for name in likely if name != chosen]
+
+
+def _largest(sizes: dict[str, int]) -> list[str]:
+    """Those near the largest size. Among them, a time axis or a plaintext gives way."""
+    largest = max(sizes.values())
+    large = [name for name, count in sizes.items() if 4 * count > largest]
+    plain = [n for n in large if not (names.known_field(_leaf(n)) or names.is_axis(_leaf(n)))]
+    return plain or large
 
 
 def _as_traces(name: str, array: Array | Ragged) -> Array | Ragged:

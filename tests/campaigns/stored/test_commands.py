@@ -78,3 +78,11 @@ def test_statistics_and_alignment(leaklab, tmp_path):
 )
 def test_bad_usage(leaklab, command, message):
     assert message in leaklab(command, status=2)
+
+
+def test_a_capture_is_judged_down_to_source_lines(leaklab):
+    leaklab("capture hdby --modulus fffffffb --scope sim --traces 220 --window 100:900 --out c")
+    result = leaklab("tvla c --out r --json", status=1)["results"][0]
+    assert (result["origin"], result["checks"]["time"]["verdict"]) == ("simulated", "pass")
+    assert result["checks"]["power"]["findings"][0]["line"] > 0
+    assert "Only cycles 100 to 900" in result["checks"]["power"]["reason"]

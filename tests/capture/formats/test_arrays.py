@@ -93,6 +93,13 @@ def test_a_key_is_repeated_even_for_sixteen_traces(tmp_path, imported):
     assert store.fields == ["key"] and "Left out labels" in store.provenance["notes"][0]
 
 
+def test_names_give_way_to_sizes(tmp_path, imported):
+    np.savez(tmp_path / "a.npz", x=TRACES, y=np.arange(6))
+    np.savez(tmp_path / "b.npz", time=np.arange(50), volts=TRACES[0])
+    assert np.array_equal(imported(tmp_path / "a.npz").read(), TRACES)
+    assert np.array_equal(imported(tmp_path / "b.npz").read(), TRACES[:1])
+
+
 def test_ambiguity_asks_for_a_choice(tmp_path, imported, refused):
     np.savez(tmp_path / "a.npz", fixed=TRACES, random=-TRACES[:5])
     refused(tmp_path / "a.npz", "ambiguous: the traces could be fixed, random")
