@@ -1,12 +1,14 @@
 """The main job: from source code to a leakage report."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from leaklab.campaigns.auditor import Auditor, Settings
+from leaklab.campaigns.baseline import Baseline
 from leaklab.campaigns.progress import Progress, part, quiet
 from leaklab.campaigns.report import prepare_folder, write_report
-from leaklab.campaigns.results import DEFAULT_GATE, Report, parse_gate
+from leaklab.campaigns.results import DEFAULT_GATE, Report, Result, parse_gate
 from leaklab.targets.build import Target, build
 from leaklab.targets.errors import LeaklabError
 from leaklab.targets.manifest import implementations
@@ -14,36 +16,63 @@ from leaklab.targets.manifest import implementations
 __all__ = ["Settings", "Target", "audit", "demo_targets"]
 
 
+@dataclass(frozen=True)
+class Gate:
+    """What decides a report's status, and where it goes. Made first, to refuse bad input early."""
+
+    required: tuple[str, ...]
+    baseline: Baseline | None
+    out: Path | None
+
+    @staticmethod
+    def of(
+        require: str | Iterable[str], settings: Settings, baseline: Path | None, out: Path | None
+    ) -> "Gate":
+        required = parse_gate(require)
+        if not settings.power and any(gate.startswith("power") for gate in required):
+            raise LeaklabError("The power check cannot be both required and switched off.")
+        return Gate(required, Baseline.read(baseline, out) if baseline else None, out)
+
+    def prepare(self) -> None:
+        if self.out is not None:
+            prepare_folder(self.out)
+
+    def report(self, results: list[Result]) -> Report:
+        report = Report(results=results, required=self.required)
+        if self.baseline:
+            self.baseline.apply(report)
+        if self.out is not None:
+            write_report(report, self.out)
+        return report
+
+
 def audit(
     targets: Sequence[Target],
     settings: Settings | None = None,
     *,
     require: str | Iterable[str] = DEFAULT_GATE,
+    baseline: Path | None = None,
     out: Path | None = None,
     progress: Progress = quiet,
 ) -> Report:
-    """Build, run and judge each target, and write report.html and report.json into `out`.
+    """Build, run and judge each target, and write the report's files into `out`.
 
+    `baseline` is an earlier report.json, whose findings do not fail the gate.
     Bad input raises LeaklabError before anything is simulated. Code that faults or gives a wrong
     answer gets a result with an `error`, and the other targets are still judged.
     """
-    settings, required = settings or Settings(), parse_gate(require)
-    if not settings.power and any(gate.startswith("power") for gate in required):
-        raise LeaklabError("The power check cannot be both required and switched off.")
+    settings = settings or Settings()
+    gate = Gate.of(require, settings, baseline, out)
     auditors = []
     for number, target in enumerate(targets):
         progress(number / len(targets), "Building")
         auditors.append(Auditor(build(target), settings))
-    if out is not None:
-        prepare_folder(out)
+    gate.prepare()
     results = []
     for number, target in enumerate(targets):
         label = f"Auditing {target.name} ({number + 1} of {len(targets)})"
         results.append(auditors.pop(0).run(part(progress, number, len(targets), label)))
-    report = Report(results=results, required=required)
-    if out is not None:
-        write_report(report, out)
-    return report
+    return gate.report(results)
 
 
 def demo_targets(compiler: str | None = None) -> list[Target]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from leaklab.analysis.tvla import Assessment, Groups, assess
 from leaklab.campaigns.checks.execution import judge_execution
 from leaklab.campaigns.checks.power import judge_power, rank_lines
+from leaklab.campaigns.checks.review import review
 from leaklab.campaigns.checks.survey import PATH, Survey
 from leaklab.campaigns.progress import Share, quiet
 from leaklab.campaigns.report import plots
@@ -140,13 +141,15 @@ class Auditor:
     def judge(self, survey: Survey, assessment: Assessment | None) -> Result:
         """`survey` covers the measured runs too."""
         checks = judge_execution(self.device, survey)
-        figures = [plots.cycle_histogram(survey.cycles)]
+        figures = (
+            [plots.cycle_histogram(survey.cycles)] if assessment or len(survey.cycles) > 1 else []
+        )
         if assessment:
             checks["power"] = self._power(survey, assessment)
             figures += [plots.overlaid_traces(*self._examples()), plots.t_curves(assessment)]
         manifest = self.firmware.target.implementation.manifest
         stack = max(self.device.stack_bytes(run.inputs) for run in survey.extremes)
-        return Result(
+        result = Result(
             name=self.firmware.target.name,
             cycles=Cycles.of(survey.cycles),
             checks=checks,
@@ -154,6 +157,7 @@ class Auditor:
             expected=dict(manifest.expect.items()),
             figures=figures,
         )
+        return review(result, manifest)
 
     def failure(self, error: FirmwareError) -> Result:
         undecided = Check(verdict="inconclusive", reason="Wrong or faulting code is not judged.")

@@ -13,6 +13,9 @@ DEFAULT_GATE = ("time", "flow", "address")
 GATES = (*CHECKS, "power1", "power2")
 """What can be required: a check, or the power check at one order."""
 
+POWER_LINES, POWER_PEAKS = 10, 100_000
+"""At each order, so many lines are reported, from so many of the highest peaks."""
+
 PASSED, LEAKED, BAD_INPUT, INCONCLUSIVE = range(4)
 """Exit statuses."""
 
@@ -48,6 +51,16 @@ class Finding(Step):
     t: float | None = None
     order: int | None = None
     sample: int | None = None
+    id: str | None = None
+    """Stays the same when lines move."""
+    accepted: str | None = None
+    """The reason that the manifest gives for accepting it."""
+    known: bool | None = None
+    """Whether the baseline has it; None without a baseline."""
+
+    @property
+    def excused(self) -> bool:
+        return bool(self.accepted or self.known)
 
 
 class Order(BaseModel):
@@ -119,6 +132,34 @@ class Result(BaseModel):
             return check.verdict if check else None
         return check.orders[gate[-1]].verdict if gate[-1] in check.orders else "inconclusive"
 
+    def reason(self, gate: str) -> str:
+        check = self.checks.get(gate.rstrip("12"))
+        return check.orders.get(gate[-1], check).reason if check else "It was not checked."
+
+    def findings(self, gate: str) -> list[Finding]:
+        check = self.checks.get(gate.rstrip("12"))
+        findings = check.findings if check else []
+        return findings if gate in CHECKS else [f for f in findings if f.order == int(gate[-1])]
+
+    def gated(self, gate: str) -> Verdict | None:
+        """The verdict as the gate counts it: a pass if every finding is accepted or known."""
+        verdict, findings = self.verdict(gate), self.findings(gate)
+        if not findings or not all(found.excused for found in findings):
+            return verdict
+        if gate == "power":
+            orders = [self.gated("power1"), self.gated("power2")]
+            return (
+                "leak"
+                if "leak" in orders
+                else "pass"
+                if set(orders) == {"pass"}
+                else "inconclusive"
+            )
+        if order := self.checks[gate.rstrip("12")].orders.get(gate[-1]):
+            all_listed = len(findings) < POWER_LINES and order.above_threshold <= POWER_PEAKS
+            return "pass" if all_listed else verdict
+        return "pass"
+
     @property
     def surprises(self) -> list[str]:
         """Where the verdicts differ from what the manifest expects."""
@@ -139,7 +180,7 @@ class Report(BaseModel):
         """The exit status. A result to which no required check applies is inconclusive."""
         verdicts = []
         for result in self.results:
-            found = [verdict for gate in self.required if (verdict := result.verdict(gate))]
+            found = [verdict for gate in self.required if (verdict := result.gated(gate))]
             verdicts += found or ["inconclusive"]
         if any(result.error for result in self.results):
             return BAD_INPUT

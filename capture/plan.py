@@ -8,6 +8,7 @@ from typing import Literal
 
 from leaklab.targets.errors import LeaklabError
 from leaklab.targets.operations import Operation, Values
+from leaklab.targets.operations.base import SEED
 
 BLOCK = 256
 """Traces that share one generator."""
@@ -75,4 +76,6 @@ class Plan:
             inputs = operation.given(self.values[index % len(self.values)], rng)
         else:
             inputs = operation.inputs(operation.random_secret(rng), rng)
+        if operation.seeded:
+            inputs[SEED] = rng.getrandbits(128)
         return Trial(index, fixed, group % 2, inputs)

@@ -15,7 +15,11 @@ from leaklab.targets.errors import FirmwareError, LeaklabError
 from leaklab.targets.layout import lay_out
 from leaklab.targets.leakage import LeakageModel
 from leaklab.targets.operations import Argument, Values
+from leaklab.targets.operations.base import SEED
+from leaklab.targets.operations.custom import Custom
 from leaklab.targets.source import SourceMap
+
+_USUAL_SEED = 0x452821E638D01377BE5466CF34E90C6C  # For runs whose inputs bring none.
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class Device:
         self.layout = lay_out(firmware)
         if firmware.target.implementation.manifest.setup:
             self._set_up()
+        self.vectors: list[Values] = []
+        """The inputs of the manifest's known answers, which it has been seen to give."""
+        self._try_vectors()
+        self._reference = firmware.reference and Device(firmware.reference, max_cycles)
 
     @cached_property
     def source(self) -> SourceMap:
@@ -88,6 +96,35 @@ class Device:
         while call.advance():
             pass
         return self.layout.stack_top - call.machine.lowest_sp
+
+    def compare_with_reference(self, runs: Sequence[Run]) -> None:
+        """Raises FirmwareError if the manifest's reference function gives another result."""
+        if self._reference and isinstance(self.operation, Custom):
+            right = self._reference.run([run.inputs for run in runs], check=False)
+            for run, other in zip(runs, right, strict=True):
+                if run.result != other.result:
+                    wanted = self.operation.results(run.inputs, other.outputs, other.returned)
+                    self._compare(self.operation, run, wanted, "the reference")
+
+    def _try_vectors(self) -> None:
+        for index, vector in enumerate(self.firmware.target.implementation.manifest.vectors):
+            assert isinstance(self.operation, Custom)
+            self.vectors.append(self.operation.vector_inputs(vector))
+            (run,) = self.run(self.vectors[-1:], check=False)
+            self._compare(self.operation, run, vector, f"vectors[{index}]")
+
+    def _compare(self, operation: Custom, run: Run, wanted: Values, authority: str) -> None:
+        got = operation.results(run.inputs, run.outputs, run.returned)
+        wanted = {k: v % (1 << 32) if v < 0 else v for k, v in wanted.items() if k in got}
+        if any(got[name] != value for name, value in wanted.items()):
+            target = self.firmware.target
+            error = FirmwareError(
+                f"{target.name} gives a wrong result: {target.symbols[0]} disagrees with "
+                f"{authority}.\n  input:    {describe(operation.public | run.inputs)}\n"
+                f"  result:   {describe(got)}\n  expected: {describe(wanted)}"
+            )
+            error.cycles = run.cycles
+            raise error
 
     def _set_up(self) -> None:
         """Run the set-up function, and keep the static data that it leaves."""
@@ -134,6 +171,10 @@ class Call:
     def start(self, inputs: Sequence[Values]) -> None:
         device = self._device
         self.start_function(device.firmware.target.symbols[0], device.operation.arguments, inputs)
+        if device.firmware.seed_address is not None:
+            seeds = b"".join(values.get(SEED, _USUAL_SEED).to_bytes(16) for values in inputs)
+            rows = np.frombuffer(seeds, np.uint8).reshape(-1, 16)
+            self.machine.write(device.firmware.seed_address, rows)
 
     def start_function(
         self, name: str, arguments: Sequence[Argument], inputs: Sequence[Values]
@@ -181,7 +222,7 @@ class Call:
         buffers = {
             argument: machine.read(self._device.layout.buffers[argument.name], argument.size)
             for argument in operation.arguments
-            if argument.kind == "output"
+            if argument.is_written
         }
         lanes = zip(
             machine.registers[0].tolist(),
@@ -199,6 +240,8 @@ class Call:
                 error.cycles = cycles
                 raise error
             runs.append(Run(inputs, outputs, returned, result, cycles, tuple(hashes)))
+        if check:
+            self._device.compare_with_reference(runs)
         return runs
 
     def _contents(self, argument: Argument) -> NDArray[np.uint8]:
@@ -226,6 +269,8 @@ class Call:
         if "stack overflow" in cause:
             room = device.layout.stack_top - device.layout.stack_limit
             cause += f": too large for the board {target.board.name}, with {room} bytes of stack"
+        if frames[0].function == "leaklab_heap_is_full":
+            cause = "a full heap: give a larger `heap`, in bytes, in its manifest"
         lines = [f"{target.name} stops with {cause}.", f"  in {frames[0]}"]
         lines += [f"  inlined into {frame}" for frame in frames[1:]]
         back = int(self.machine.registers[native.LR, fault.lane]) - 3

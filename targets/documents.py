@@ -1,6 +1,7 @@
 """Reads the TOML files that users write into pydantic models, with mistakes named by key."""
 
 import codecs
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -70,6 +71,10 @@ def _explain(detail: ErrorDetails, model: type[BaseModel]) -> str:
         return f"{key}: unknown key. {suggestion(str(where[-1]), _keys(model, where[:-1]))}"
     if detail["type"] == "missing":
         return f"{key}: this key is required."
+    if detail["type"] == "literal_error" and (words := re.findall(r"'(.*?)'", detail["msg"])):
+        hint = suggestion(str(detail["input"]), words)
+        if hint.endswith("?"):
+            return f"{key}: {detail['msg']}, not {detail['input']!r}. {hint}"
     message = detail["msg"].removeprefix("Value error, ")
     if detail["type"] != "value_error":
         message += f", not {detail['input']!r}."

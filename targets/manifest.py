@@ -3,23 +3,42 @@
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 
 from leaklab import firmware
 from leaklab.targets.documents import Document, read_document
 from leaklab.targets.errors import LeaklabError, UnsupportedError, suggestion
+from leaklab.targets.flags import check_flag
 from leaklab.targets.moduli import is_prime, modulus_name, parse_modulus
 from leaklab.targets.operations import Operation, operations
+from leaklab.targets.operations.custom import Custom
 from leaklab.targets.operations.inversion import SharedInverse
+from leaklab.targets.parameters import (
+    RETURNED,
+    Identifier,
+    Number,
+    Parameter,
+    check_parameters,
+    check_vector,
+)
 
 FIRMWARE = Path(firmware.__file__).parent
 SOURCE_SUFFIXES = (".c", ".s")
 _MODULUS_KINDS = ("any", "odd", "prime")
 
 Check = Literal["time", "flow", "address", "power"]
-Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Acceptance(Document):
+    """Findings in `function`, on lines that hold `source`, do not fail the gate."""
+
+    function: Text
+    source: Text | None = None
+    checks: list[Check] = Field(default=["time", "flow", "address"], min_length=1)
+    reason: Text
 
 
 class Manifest(Document):
@@ -37,9 +56,71 @@ class Manifest(Document):
     sources: list[str] = Field(min_length=1)
     include: list[str] = Field(default_factory=list)
     defines: dict[Identifier, str | int] = Field(default_factory=dict)
+    flags: list[Annotated[str, AfterValidator(check_flag)]] = Field(default_factory=list)
+    heap: int | None = Field(default=None, ge=16, le=16 << 20)
+    """In bytes. By default, a quarter of the board's RAM."""
     uses: dict[Identifier, str] = Field(default_factory=dict)
     """Other implementations that this one calls: the macro that names each, and the default."""
     expect: dict[Check, Literal["pass", "leak"]] = Field(default_factory=dict)
+    accept: list[Acceptance] = Field(default_factory=list)
+
+    # These describe any function, in place of `operation`.
+    arguments: list[Parameter] = Field(default_factory=list)
+    returns: bool | None = None
+    setup_arguments: list[str] = Field(default_factory=list)
+    reference: Identifier | None = None
+    vectors: list[dict[str, Number]] = Field(default_factory=list, max_length=1000)
+
+    @property
+    def kind(self) -> str:
+        """The name of its operation."""
+        return "custom" if self.arguments else self.operation
+
+    @property
+    def has_return_value(self) -> bool:
+        """By default, a function without outputs has, and one whose vectors give it."""
+        if self.returns is not None:
+            return self.returns
+        in_vectors = any(RETURNED in vector for vector in self.vectors)
+        return in_vectors or not any(each.is_result for each in self.arguments)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        given = self.model_fields_set
+        if "arguments" not in given:
+            for key in sorted(given & {"returns", "setup_arguments", "reference", "vectors"}):
+                raise ValueError(f"{key}: it needs the function's parameters, under arguments.")
+            return self
+        for key in sorted(given & {"operation", "moduli", "shared"}):
+            raise ValueError(f"{key}: leave it out, since arguments describes the function.")
+        if "function" not in given:
+            raise ValueError("function: this key is required.")
+        check_parameters(self.arguments)
+        for index, vector in enumerate(self.vectors):
+            check_vector(f"vectors[{index}]", vector, self.arguments)
+            if RETURNED in vector and self.returns is False:
+                raise ValueError(f"vectors[{index}].{RETURNED}: the manifest has returns = false.")
+        self._check_reference()
+        self._check_setup()
+        return self
+
+    def _check_reference(self) -> None:
+        results = self.has_return_value or any(each.is_result for each in self.arguments)
+        if self.reference and not results:
+            raise ValueError("reference: there is no output or return value to compare.")
+        if self.reference == self.function:
+            raise ValueError("reference: name another function than the one under test.")
+
+    def _check_setup(self) -> None:
+        usable = [each.name for each in self.arguments if each.role in ("public", "scratch")]
+        for index, name in enumerate(self.setup_arguments):
+            if not self.setup:
+                raise ValueError("setup_arguments: name the set-up function too, as setup.")
+            if name not in usable:
+                raise ValueError(
+                    f"setup_arguments[{index}]: set-up runs once, so it takes public and scratch "
+                    f"arguments only. {suggestion(name, usable) if usable else ''}"
+                )
 
     @field_validator("operation")
     @classmethod
@@ -84,12 +165,14 @@ class Implementation:
 
     def describe(self) -> dict[str, str | bool]:
         """Its entry in `leaklab list --json`."""
-        keys = {"operation", "moduli", "faulty", "summary"}
         facts = {"name": self.name, "claims": self.claims, "platform": "cortex-m"}
-        return facts | self.manifest.model_dump(include=keys)
+        rest = self.manifest.model_dump(include={"moduli", "faulty", "summary"})
+        return facts | {"operation": self.manifest.kind} | rest
 
     def bind(self, modulus: str | int | None = None, randomness: bool = True) -> Operation:
         """Its operation at `modulus`, or at its default one. Refuses one that it cannot take."""
+        if self.manifest.arguments:
+            return self._bind_custom(modulus, randomness)
         kind = operations()[self.manifest.operation]
         if modulus is None:
             modulus = self._only_modulus() or kind.default_modulus
@@ -100,6 +183,15 @@ class Implementation:
         if not randomness:
             raise LeaklabError(f"{self.name} takes no randomness that could be switched off.")
         return kind(m)
+
+    def _bind_custom(self, modulus: str | int | None, randomness: bool) -> Operation:
+        manifest = self.manifest
+        if modulus is not None:
+            raise UnsupportedError(f"{self.name} takes no modulus: its manifest gives its inputs.")
+        if not (randomness or any(a.role in ("shared", "random") for a in manifest.arguments)):
+            raise LeaklabError(f"{self.name} takes no randomness that could be switched off.")
+        returns = manifest.has_return_value
+        return Custom(manifest.arguments, returns, manifest.setup_arguments, randomness)
 
     def _only_modulus(self) -> str | None:
         return None if self.manifest.moduli in _MODULUS_KINDS else self.manifest.moduli
@@ -120,7 +212,12 @@ class Implementation:
     def _find(self, key: str, name: str) -> Path:
         path = (self.folder / name.replace("\\", "/")).resolve()
         if not path.exists():
-            raise LeaklabError(f"{self.name}: {key} names {path}, which does not exist.")
+            hint = suggestion(path.name, (near.name for near in path.parent.glob("*")))
+            hint = f" {hint}" if hint.endswith("?") else ""
+            raise LeaklabError(f"{self.name}: {key} names {path}, which does not exist.{hint}")
+        if path.is_dir() != (key == "include"):
+            wanted = "file" if path.is_dir() else "folder"
+            raise LeaklabError(f"{self.name}: {key} names {path}, which is not a {wanted}.")
         return path
 
 
@@ -172,7 +269,7 @@ def _from_manifest(path: Path) -> Implementation:
 
 
 def _replace_part(caller: Implementation, callee: Implementation) -> Implementation:
-    operation = callee.manifest.operation
+    operation = callee.manifest.kind
     macros = [macro for macro, part in caller.parts.items() if part.manifest.operation == operation]
     if not macros:
         raise LeaklabError(f"{caller.name} calls no {operation}, so it cannot use {callee.name}.")

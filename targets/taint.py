@@ -36,6 +36,9 @@ def follow(device: Device, inputs: Values) -> Trail:
             tracker.mark_register(position, bits, number)
         else:
             tracker.mark_memory(sp + 4 * (position - 4), argument.encode(bits), number)
+    if device.firmware.seed_address is not None:
+        tracker.mark_memory(device.firmware.seed_address, b"\xff" * 16, len(secrets))
+        secrets.append("the random source")
     while call.advance():
         pass
     return Trail(call.finish(check=False)[0], tracker.sites(), secrets, tracker.released)

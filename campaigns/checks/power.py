@@ -7,11 +7,8 @@ from numpy.typing import NDArray
 
 from leaklab.analysis.tvla import Assessment
 from leaklab.campaigns.checks.findings import finding, one_per_line
-from leaklab.campaigns.results import Check, Finding, Order
+from leaklab.campaigns.results import POWER_LINES, POWER_PEAKS, Check, Finding, Order
 from leaklab.targets.source import SourceMap
-
-_LINES = 10  # Reported for each order.
-_PEAKS = 100_000  # Looked at for each order.
 
 
 def judge_power(assessment: Assessment, findings: list[Finding], caveat: str = "") -> Check:
@@ -45,11 +42,11 @@ def rank_lines(
         if result.verdict != "leak":
             continue
         samples = np.flatnonzero(np.abs(result.t) > result.threshold)
-        samples = samples[np.argsort(-np.abs(result.t[samples]), kind="stable")[:_PEAKS]]
+        samples = samples[np.argsort(-np.abs(result.t[samples]), kind="stable")[:POWER_PEAKS]]
         pcs = pcs_at(samples)
         ranked: list[Finding] = []
         for rank in np.sort(np.unique(pcs, return_index=True)[1]):
-            if pcs[rank] >= 0 and len(ranked) < _LINES:
+            if pcs[rank] >= 0 and len(ranked) < POWER_LINES:
                 sample, t = int(samples[rank]), float(result.t[samples[rank]])
                 message = f"|t| reaches {abs(t):.1f} at order {order}, in sample {sample:,}."
                 peak = finding(source, int(pcs[rank]), message, t=t, order=order, sample=sample)

@@ -49,6 +49,8 @@ class Trails:
     def __init__(self, device: Device, survey: Survey) -> None:
         self._device = device
         self._trails = {_way(run): follow(device, run.inputs) for run in survey.witnesses()}
+        for inputs in device.vectors:  # Their public inputs may lead to other code.
+            self._add(inputs)
         if survey.varies(PATH) or survey.varies(ADDRESSES):
             self._explore()
 
@@ -72,10 +74,20 @@ class Trails:
                 if site.use == Use.BRANCH:
                     outcomes[site.point[0]] |= {0, 1} if site.varied else {site.values[0]}
         for (trail, site), *others in visits.values():
-            rivals = (other for other, there in others if site.differs_from(there))
-            pair = next(((trail.run.inputs, other.run.inputs) for other in rivals), ())
+            rivals = (o for o, there in others if self._comparable(o) and site.differs_from(there))
+            rival = next(rivals, None) if self._comparable(trail) else None
+            pair = (trail.run.inputs, rival.run.inputs) if rival else ()
             explored = site.use == Use.BRANCH and len(outcomes[site.point[0]]) == 2
             yield Steered(site, trail.secrets[site.input], pair, explored)
+
+    def _add(self, inputs: Values) -> Run:
+        trail = follow(self._device, inputs)
+        self._trails.setdefault(_way(trail.run), trail)
+        return trail.run
+
+    def _comparable(self, trail: Trail) -> bool:
+        """A witness needs two runs with the same public inputs."""
+        return not trail.run.inputs.keys() & self._device.operation.public.keys()
 
     def _explore(self) -> None:
         """Follow edge and random secrets that take ways of their own."""
@@ -84,9 +96,7 @@ class Trails:
         plan, spent = Plan(self._device.operation, kind="random"), 0
         inputs = [*plan.edge_inputs(), *(t.inputs for t in plan.trials(0, _RANDOM_SECRETS))]
         for values in inputs:
-            trail = follow(self._device, values)
-            self._trails.setdefault(_way(trail.run), trail)
-            spent += trail.run.cycles
+            spent += self._add(values).cycles
             if spent > (_DECLASSIFIED_BUDGET if self.declassifies else _BUDGET):
                 return
 

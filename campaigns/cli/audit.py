@@ -56,6 +56,7 @@ def audit(
     traces: Traces = 2000,
     seed: options.Seed = 0,
     require: options.Require = None,
+    baseline: options.Baseline = None,
     power: Annotated[bool, typer.Option(help="Switch off to skip the power check.")] = True,
     model: options.Model = None,
     noise: options.Noise = None,
@@ -84,7 +85,7 @@ def audit(
         )
         for name in names
     ]
-    report = _audit(targets, settings, require, out)
+    report = _audit(targets, settings, require, out, baseline)
     show_report(report, out, as_json)
     raise typer.Exit(report.status)
 
@@ -145,10 +146,21 @@ def run(
 
 
 def _audit(
-    targets: Sequence["Target"], settings: "Settings", require: list[str] | None, out: Path
+    targets: Sequence["Target"],
+    settings: "Settings",
+    require: list[str] | None,
+    out: Path,
+    baseline: Path | None = None,
 ) -> "Report":
     from leaklab.campaigns.audit import audit
     from leaklab.campaigns.results import DEFAULT_GATE
 
     with progress_bar() as show:
-        return audit(targets, settings, require=require or DEFAULT_GATE, out=out, progress=show)
+        return audit(
+            targets,
+            settings,
+            require=require or DEFAULT_GATE,
+            baseline=baseline,
+            out=out,
+            progress=show,
+        )

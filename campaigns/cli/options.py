@@ -38,5 +38,8 @@ Require = Annotated[
         show_default="time,flow,address",
     ),
 ]
+Baseline = Annotated[
+    Path | None, Option(help="An earlier report.json. Only findings that it lacks fail the gate.")
+]
 ReportFolder = Annotated[Path, Option("--out", help="The folder for report.html and report.json.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]

@@ -48,16 +48,16 @@ def progress_bar(label: str = "") -> Iterator[Callable[[float, str], None]]:
 
 def show_report(report: "Report", out: Path, as_json: bool, *, details: bool = True) -> None:
     """The verdict table, why the gate fails, and where the report is."""
-    from leaklab.campaigns.report.terminal import print_details, verdict_table
+    from leaklab.campaigns.report.terminal import print_details, print_verdicts
 
     if as_json:
         print_json(report.to_json())
     else:
         terminal = console()
-        terminal.print(verdict_table(report))
+        print_verdicts(terminal, report)
         if details:
             print_details(terminal, report)
         print(f"Report: {out / 'report.html'}")
-    for result in report.results:
-        if result.error and details:
-            print(f"error: {result.error}", file=sys.stderr)
+    for error in dict.fromkeys(result.error for result in report.results):
+        if error and details:
+            print(f"error: {error}", file=sys.stderr)

@@ -6,7 +6,11 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from leaklab.campaigns.report.words import explain
+from leaklab.campaigns.report.junit import junit
+from leaklab.campaigns.report.markdown import markdown
+from leaklab.campaigns.report.matrix import grids
+from leaklab.campaigns.report.sarif import sarif
+from leaklab.campaigns.report.words import OUTCOMES, explain, label, marks
 from leaklab.campaigns.results import CHECKS, Report
 from leaklab.targets.errors import LeaklabError
 
@@ -21,12 +25,18 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters["basename"] = lambda path: Path(path).name
 _TEMPLATES.filters["thousands"] = "{:,}".format
+_TEMPLATES.globals.update(outcomes=OUTCOMES, label=label, marks=marks, grids=grids)
 
 
 def write_report(report: Report, out: Path) -> None:
+    """Besides report.json and report.html: report.sarif, junit.xml and summary.md, for CI."""
     checks = [name for name in CHECKS if any(name in result.checks for result in report.results)]
     html = render("report.html", report=report, checks=checks, explain=explain)
     write_files(out, report.to_json(), html)
+    _write(
+        out,
+        {"report.sarif": sarif(report), "junit.xml": junit(report), "summary.md": markdown(report)},
+    )
 
 
 def render(template: str, **context: Any) -> str:
@@ -38,6 +48,10 @@ def write_files(out: Path, data: Any, html: str) -> None:
     """Write report.json and report.html, each whole or not at all."""
     prepare_folder(out)
     texts = {"report.json": json.dumps(data, indent=2, allow_nan=False) + "\n", "report.html": html}
+    _write(out, texts)
+
+
+def _write(out: Path, texts: dict[str, str]) -> None:
     try:
         for name, text in texts.items():
             partial = out / f".{name}.partial"

@@ -1,8 +1,27 @@
 """What a set of verdicts means, in plain words."""
 
-from leaklab.campaigns.results import Result
+from collections.abc import Iterator
+from pathlib import Path
 
-_LEAKS = {
+from leaklab.campaigns.results import Finding, Report, Result
+
+OUTCOMES = (
+    "The gate holds.",
+    "A required check leaks.",
+    "Code that is wrong or faults cannot pass.",
+    "A required check is inconclusive.",
+)
+"""By exit status."""
+
+GATE_NAMES = {
+    "time": "time",
+    "flow": "flow",
+    "address": "address",
+    "power1": "power 1",
+    "power2": "power 2",
+}
+
+LEAKS = {
     "time": "Its running time depends on the secret, so anyone who can time it learns something.",
     "flow": "It branches on the secret. Each arm draws power in its own pattern, so a single trace "
     "can show the decisions, and they can give the secret away.",
@@ -11,16 +30,71 @@ _LEAKS = {
 }
 
 
+def shown_gates(report: Report) -> list[str]:
+    return [gate for gate in GATE_NAMES if any(result.verdict(gate) for result in report.results)]
+
+
+def label(result: Result, gate: str) -> str:
+    """The verdict, and why it does not fail the gate if that is so."""
+    verdict = "error" if result.error else result.verdict(gate) or ""
+    if result.error or result.gated(gate) == result.verdict(gate) or result.gated(gate) != "pass":
+        return verdict
+    accepted = all(found.accepted for found in result.findings(gate))
+    return f"{verdict} ({'accepted' if accepted else 'known'})"
+
+
+def failures(result: Result, required: tuple[str, ...]) -> Iterator[tuple[str, list[Finding]]]:
+    """Each required check that does not pass, with the findings not given yet, new ones first."""
+    shown: set[tuple[str, bool]] = set()
+    for gate in sorted(required, key=lambda gate: gate == "time"):
+        if not result.error and result.verdict(gate) not in (None, "pass"):
+            fresh = [f for f in result.findings(gate) if (f.address, f.excused) not in shown]
+            shown.update((found.address, found.excused) for found in fresh)
+            yield gate, sorted(fresh, key=lambda found: found.excused)
+
+
+def marks(found: Finding) -> list[str]:
+    applies = {
+        "no witness": found.witness is False,
+        "accepted": found.accepted,
+        "known": found.known,
+        "new": found.known is False and not found.accepted,
+    }
+    return [mark for mark, so in applies.items() if so]
+
+
+def status_of(found: Finding) -> str:
+    """Its marks, to follow other text."""
+    return f" ({', '.join(marks(found))})" if marks(found) else ""
+
+
+def where(found: Finding) -> str:
+    place = f"{local_path(found.file)}:{found.line}" if found.file else f"0x{found.address}"
+    return f"{place} in {found.function}"
+
+
+def local_path(file: str) -> str:
+    """Relative to the working folder, if it lies within it."""
+    path = Path(file)
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
 def explain(result: Result) -> list[str]:
     """One sentence or two for each conclusion."""
     if result.error:
         return ["The code does not work on every input, so its leakage was not judged."]
-    words = [text for check, text in _LEAKS.items() if result.verdict(check) == "leak"]
-    constant = all(result.verdict(check) == "pass" for check in _LEAKS)
+    words = [text for check, text in LEAKS.items() if result.verdict(check) == "leak"]
+    findings = [found for check in LEAKS for found in result.findings(check)]
+    if findings and all(found.witness is False for found in findings):
+        words.append(
+            "No two of the tried inputs differ: this was found by following the secret through "
+            "the code. Mend the line, or declassify the value if it is public."
+        )
+    constant = all(result.verdict(check) == "pass" for check in LEAKS)
     if constant:
         words.append(
             "It is constant-time on this core, as compiled here: cycles, branches and addresses "
-            "do not follow the secret."
+            "do not follow the secret, beyond any values that it declassifies."
         )
     return [*words, *_power(result, constant)]
 

@@ -79,7 +79,7 @@ class Device:
         outputs = {
             argument.name: argument.decode(self._fetch(index, argument.size))
             for index, argument in enumerate(self._operation.arguments)
-            if argument.kind == "output"
+            if argument.is_written
         }
         return Outcome(returned, outputs, None if cycles == CYCLES_UNKNOWN else cycles)
 

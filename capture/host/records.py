@@ -43,7 +43,7 @@ class Layout:
         outputs = {
             argument.name: argument.decode(data[self._places[argument.name]])
             for argument in self.operation.arguments
-            if argument.kind == "output"
+            if argument.is_written
         }
         return self.operation.result(outputs, int(record["returned"]))
 

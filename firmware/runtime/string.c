@@ -56,6 +56,39 @@ WEAK size_t strlen(const char *text)
     return length;
 }
 
+WEAK void explicit_bzero(void *to, size_t size)
+{
+    memset(to, 0, size);
+}
+
+WEAK void *memchr(const void *bytes, int wanted, size_t size)
+{
+    for (const uint8_t *byte = bytes; size > 0; byte++, size--)
+        if (*byte == (uint8_t)wanted)
+            return (void *)byte;
+    return NULL;
+}
+
+WEAK int strncmp(const char *a, const char *b, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (a[i] != b[i] || !a[i])
+            return (uint8_t)a[i] - (uint8_t)b[i];
+    return 0;
+}
+
+WEAK int strcmp(const char *a, const char *b)
+{
+    return strncmp(a, b, SIZE_MAX);
+}
+
+/* What assert() calls in an archive that was compiled against newlib's headers. */
+WEAK void __assert_func(const char *file, int line, const char *function, const char *condition)
+{
+    (void)file, (void)line, (void)function, (void)condition;
+    __builtin_trap();
+}
+
 WEAK void abort(void)
 {
     __builtin_trap();

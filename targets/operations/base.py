@@ -11,6 +11,9 @@ from leaklab.targets.operations.edges import edge_values
 Values = dict[str, int]
 """Arguments' contents, by name."""
 
+SEED = "leaklab_seed"
+"""Among a run's inputs, the seed of the runtime's random source; see `Operation.seeded`."""
+
 
 @dataclass(frozen=True)
 class Argument:
@@ -22,6 +25,10 @@ class Argument:
     byteorder: Literal["little", "big"] = "little"
     in_place: bool = False
     """An input that the function overwrites with a result."""
+
+    @property
+    def is_written(self) -> bool:
+        return self.kind == "output" or self.in_place
 
     def encode(self, value: int) -> bytes:
         return value.to_bytes(self.size, self.byteorder)
@@ -38,6 +45,8 @@ class Operation(ABC):
 
     name: ClassVar[str]
     default_modulus: ClassVar[str] = DEFAULT_MODULUS
+    seeded = False
+    """Whether the firmware uses the runtime's random source. Only the build can tell."""
 
     def __init__(self, modulus: int) -> None:
         """Raises UnsupportedError for a modulus that the operation has no meaning for."""

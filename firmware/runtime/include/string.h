@@ -5,6 +5,11 @@ void *memcpy(void *restrict to, const void *restrict from, size_t size);
 void *memmove(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
 
-/* Both stop at the first byte that settles the answer, as a C library's do. */
+void explicit_bzero(void *to, size_t size);
+
+/* These stop at the first byte that settles the answer, as a C library's do. */
 int memcmp(const void *a, const void *b, size_t size);
+void *memchr(const void *bytes, int wanted, size_t size);
 size_t strlen(const char *text);
+int strcmp(const char *a, const char *b);
+int strncmp(const char *a, const char *b, size_t size);

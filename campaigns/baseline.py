@@ -1,0 +1,82 @@
+"""A baseline: an earlier report.json, whose findings no longer fail the gate."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from leaklab.campaigns.results import SCHEMA, Report
+from leaklab.targets.documents import decode_text
+from leaklab.targets.errors import LeaklabError
+
+MAX_BYTES = 256 << 20
+
+
+class _Finding(BaseModel):
+    id: str | None = None
+
+
+class _Check(BaseModel):
+    findings: list[_Finding] = []
+
+
+class _Result(BaseModel):
+    name: str
+    checks: dict[str, _Check] = {}
+
+    @property
+    def ids(self) -> set[str]:
+        return {found.id for check in self.checks.values() for found in check.findings if found.id}
+
+
+class Baseline(BaseModel):
+    """All that is read of the earlier report."""
+
+    format: int = Field(alias="schema")
+    results: list[_Result]
+
+    @staticmethod
+    def read(path: Path, out: Path | None = None) -> "Baseline":
+        """`out` is where the new report will go, which must not replace the baseline."""
+        if out is not None and path.resolve() == (out / "report.json").resolve():
+            raise LeaklabError(
+                f"The new report would overwrite the baseline {path}, and the next run would pass "
+                "whatever this one finds. Copy the baseline elsewhere."
+            )
+        try:
+            with path.open("rb") as file:
+                data = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise LeaklabError(f"Cannot read the baseline {path}: {error.strerror}.") from None
+        if len(data) > MAX_BYTES:
+            raise LeaklabError(f"The baseline {path} is over the limit of {MAX_BYTES >> 20} MiB.")
+        try:
+            baseline = Baseline.model_validate_json(decode_text(data))
+        except ValidationError as error:
+            detail = error.errors()[0]
+            where = ".".join(map(str, detail["loc"])) or "the file"
+            raise LeaklabError(
+                f"The baseline {path} is not the report.json of an audit ({where}: {detail['msg']})."
+            ) from None
+        if baseline.format > SCHEMA:
+            raise LeaklabError(f"The baseline {path} is from a newer leaklab. Upgrade this one.")
+        return baseline
+
+    def apply(self, report: Report) -> None:
+        """Mark each finding as known or new, by its target's name and its identity."""
+        for result in report.results:
+            earlier = [each for each in self.results if each.name == result.name]
+            known = set[str]().union(*(each.ids for each in earlier))
+            findings = [found for check in result.checks.values() for found in check.findings]
+            for found in findings:
+                found.known = found.id in known
+            rechecked = {
+                found.id
+                for each in earlier
+                for name, check in each.checks.items()
+                for found in check.findings
+                if name in result.checks and name != "power"
+            }
+            if not earlier:
+                result.notes.append("The baseline has no target of this name.")
+            elif not result.error and (gone := rechecked - {found.id for found in findings}):
+                result.notes.append(f"Gone since the baseline: {len(gone)} of its findings.")

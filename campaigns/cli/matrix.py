@@ -1,0 +1,53 @@
+"""The command that audits every compiler, level and core."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leaklab.campaigns.cli import options
+from leaklab.campaigns.cli.output import progress_bar, show_report
+
+app = typer.Typer()
+
+
+@app.command()
+def matrix(
+    names: Annotated[list[str], typer.Argument(metavar="TARGET...", help=options.TARGET_HELP)],
+    out: options.ReportFolder = Path("out/matrix"),
+    modulus: options.Modulus = None,
+    compilers: Annotated[str, typer.Option("--compiler", help="Joined by commas.")] = "gcc,clang",
+    levels: Annotated[str, typer.Option("--opt", "-O", help="Joined by commas.")] = "0,1,2,3,s",
+    boards: Annotated[str, typer.Option("--board", help="Joined by commas.")] = "m0,m3,m4",
+    require: options.Require = None,
+    baseline: options.Baseline = None,
+    traces: Annotated[int, typer.Option(help="For each cell, if power is required.")] = 2000,
+    seed: options.Seed = 0,
+    max_cycles: options.MaxCycles = None,
+    as_json: options.Json = False,
+) -> None:
+    """Audit code with each compiler, optimisation level and core, and show which cells leak."""
+    from leaklab.campaigns.audit import Settings, Target
+    from leaklab.campaigns.matrix import matrix
+    from leaklab.campaigns.results import DEFAULT_GATE, parse_gate
+
+    required = parse_gate(require or DEFAULT_GATE)
+    power = any(gate.startswith("power") for gate in required)
+    with progress_bar() as show:
+        report = matrix(
+            [Target.load(name, modulus=modulus) for name in names],
+            Settings(traces, seed, power=power, max_cycles=max_cycles),
+            compilers=_split(compilers),
+            levels=_split(levels),
+            boards=_split(boards),
+            require=required,
+            baseline=baseline,
+            out=out,
+            progress=show,
+        )
+    show_report(report, out, as_json)
+    raise typer.Exit(report.status)
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]

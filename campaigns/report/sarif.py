@@ -1,0 +1,120 @@
+"""A report as SARIF 2.1.0, for code scanning. Paths under the working folder are relative to it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from leaklab.campaigns.report.words import LEAKS, local_path
+from leaklab.campaigns.results import BAD_INPUT, CHECKS, Finding, Place, Report, Result
+
+Json = dict[str, Any]
+
+_TITLES = {
+    "time": "The secret decides the running time",
+    "flow": "The secret decides a branch",
+    "address": "The secret decides a memory address",
+    "power": "The secret shows in the power drawn",
+}
+
+
+def sarif(report: Report) -> str:
+    results = [
+        entry
+        for result in report.results
+        for name in result.checks
+        for entry in _results(result, name, report.required)
+    ]
+    run = {
+        "tool": {"driver": {"name": "leaklab", "version": version("leaklab"), "rules": _rules()}},
+        "invocations": [
+            {
+                "executionSuccessful": report.status != BAD_INPUT,
+                "exitCode": report.status,
+                "toolExecutionNotifications": list(_notifications(report)),
+            }
+        ],
+        "results": results,
+    }
+    return json.dumps({"version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _rules() -> list[Json]:
+    return [
+        {
+            "id": name,
+            "shortDescription": {"text": _TITLES[name]},
+            "fullDescription": {"text": LEAKS.get(name, f"{_TITLES[name]}, by TVLA.")},
+            "help": {"text": LEAKS.get(name, "Only masking hides the values that code moves.")},
+            "properties": {"tags": ["security", "side-channel"]},
+        }
+        for name in CHECKS
+    ]
+
+
+def _results(result: Result, name: str, required: tuple[str, ...]) -> Iterator[Json]:
+    check = result.checks[name]
+    for found in check.findings:
+        gated = name in required or f"{name}{found.order}" in required
+        level = "error" if check.verdict == "leak" else "warning"
+        yield _result(result, name, found, level if gated else "note")
+    for found in check.notes:
+        yield _result(result, name, found, "note")
+
+
+def _result(result: Result, name: str, found: Finding, level: str) -> Json:
+    entry: Json = {
+        "ruleId": name,
+        "level": level,
+        "message": _message(f"{result.name}: {found.message}"),
+        "locations": [_location(found, found.source)],
+        "properties": {"target": result.name, "origin": result.origin}
+        | found.model_dump(include={"instruction", "address", "witness", "inputs"}),
+    }
+    if found.id:
+        entry["partialFingerprints"] = {"leaklab/v1": f"{found.id}:{result.name}"}
+    if found.stack:
+        entry["stacks"] = [{"frames": [{"location": _location(frame)} for frame in found.stack]}]
+    if found.path:
+        steps = [{"location": _location(step, step.source)} for step in [*found.path, found]]
+        flow = {"message": _message(f"From {found.secret}"), "threadFlows": [{"locations": steps}]}
+        entry["codeFlows"] = [flow]
+    if found.known is not None:
+        entry["baselineState"] = "unchanged" if found.known else "new"
+    if found.accepted:
+        entry["suppressions"] = [{"kind": "external", "justification": found.accepted}]
+    return entry
+
+
+def _notifications(report: Report) -> Iterator[Json]:
+    """What fails the gate and has no line to blame."""
+    for result in report.results:
+        if result.error:
+            yield {"level": "error", "message": _message(result.error)}
+            continue
+        for gate in report.required:
+            if result.gated(gate) not in (None, "pass") and not result.findings(gate):
+                text = f"{result.name}, {gate} {result.verdict(gate)}: {result.reason(gate)}"
+                yield {"level": "error", "message": _message(text)}
+
+
+def _location(place: Place, source: str | None = None) -> Json:
+    location: Json = {
+        "logicalLocations": [{"name": place.function, "kind": "function"}],
+        "message": _message(place.function),
+    }
+    if place.file and place.line:
+        path = Path(local_path(place.file))
+        uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+        region = {"startLine": place.line} | ({"snippet": {"text": source}} if source else {})
+        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, "region": region}
+    return location
+
+
+def _message(text: str) -> Json:
+    """Brackets would make a link, and braces a placeholder."""
+    return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", re.sub(r"[\\\[\]]", r"\\\g<0>", text))}
