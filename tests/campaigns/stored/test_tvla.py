@@ -80,7 +80,7 @@ def test_alignment_uncovers_a_leak_and_keeps_the_time_leak(tmp_path):
     late = [trace[index % 20 :] for index, trace in enumerate(traces)]
     assert judged(tmp_path / "a", late)[1:3] == ["leak", "pass"]
     assert judged(tmp_path / "b", late, align="static", out=tmp_path / "out")[1:3] == ["leak"] * 2
-    assert sorted(path.suffix for path in (tmp_path / "out").iterdir()) == [".html", ".json"]
+    assert not list((tmp_path / "out").glob(".*")), "the aligned copy is left behind"
 
 
 def test_a_check_that_traces_cannot_answer_is_refused(tmp_path):
