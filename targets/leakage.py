@@ -1,6 +1,8 @@
 """Leakage models: what each event in the core adds to a power sample, in ADC codes."""
 
+import json
 import math
+import textwrap
 from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
@@ -98,3 +100,19 @@ def load_model(name: str, noise: float | None = None) -> LeakageModel:
         raise LeaklabError(f"The noise must be a finite number, zero or more, not {noise}.")
     changes = {"name": path.stem, "noise": model.noise if noise is None else noise}
     return model.model_copy(update=changes)
+
+
+def save_model(model: LeakageModel, path: Path, comment: str = "") -> None:
+    """Write the file that `load_model` reads, without the terms that are unused."""
+    keys = {"format": model.format} | model.model_dump(exclude={"name"}, exclude_defaults=True)
+    tables = {name: keys.pop(name) for name in list(keys) if isinstance(keys[name], dict)}
+    lines = [f"# {line}" for line in textwrap.wrap(comment, 98)]
+    for heading, table in [(None, keys), *tables.items()]:
+        lines += [f"\n[{heading}]"] if heading else []
+        lines += [
+            f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in table.items()
+        ]
+    try:
+        path.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise LeaklabError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,1 @@
+"""Fits a linear leakage model to measured traces of known computations."""

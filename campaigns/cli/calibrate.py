@@ -1,0 +1,91 @@
+"""`leaklab calibrate`: from measured traces to a leakage model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from leaklab.campaigns.cli import options
+from leaklab.campaigns.cli.output import print_json, progress_bar
+from leaklab.targets.errors import LeaklabError
+from leaklab.targets.moduli import parse_number
+
+if TYPE_CHECKING:
+    from leaklab.capture.store import Store
+    from leaklab.targets.build import Firmware
+
+app = typer.Typer()
+
+
+@app.command()
+def calibrate(
+    source: Annotated[str, Argument(metavar="TRACES", help="A store or a trace file.")],
+    out: Annotated[Path, Option(help="The model to write, a .toml file.")],
+    firmware: Annotated[
+        str | None,
+        Option(help="An Intel HEX file, or any target.", show_default="the store's"),
+    ] = None,
+    entry: Annotated[
+        str | None, Option(help="The address of invert(out, x, m, words) in a HEX or ELF file.")
+    ] = None,
+    values: Annotated[
+        list[str] | None,
+        Option("--value", help="The secret, once for each trace.", show_default="the store's"),
+    ] = None,
+    modulus: options.Modulus = None,
+    board: Annotated[
+        str | None, Option(help="A name or a file.", show_default="the store's, else stm32f3")
+    ] = None,
+    samples_per_cycle: Annotated[
+        int | None, Option(min=1, show_default="the store's, or 1")
+    ] = None,
+    taps: Annotated[int, Option(help="The filter's length. Each tap slows simulation.")] = 4,
+    plot: Annotated[Path | None, Option(help="Overlay both traces in a .png file.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit a leakage model to the first half of measured traces, and test it on the second."""
+    from leaklab.campaigns import calibrate as calibration
+    from leaklab.campaigns.attacks.spa_traces import open_traces
+    from leaklab.campaigns.report.calibration import describe, plot_overlay
+    from leaklab.targets.leakage import save_model
+
+    for option, path, suffix in (("--out", out, ".toml"), ("--plot", plot, ".png")):
+        if path and (path.suffix.lower() != suffix or not path.parent.is_dir()):
+            raise LeaklabError(f"{option} needs a {suffix} file in a folder that exists.")
+    secrets = [parse_number(text, "value") for text in values or ()]
+    with open_traces(source) as store, progress_bar() as show:
+        built = _firmware(store, firmware, entry, modulus, board)
+        result = calibration.calibrate(
+            store, built, secrets, samples_per_cycle=samples_per_cycle, taps=taps, progress=show
+        )
+    save_model(result.model, out, describe(result))
+    if plot:
+        plot_overlay(result, plot)
+    if as_json:
+        print_json(result.summary())
+    else:
+        print(f"{describe(result)}\nUse it with --model {out}")
+
+
+def _firmware(
+    store: "Store", name: str | None, entry: str | None, modulus: str | None, board: str | None
+) -> "Firmware":
+    from leaklab.campaigns.stored.firmware import stored_firmware
+    from leaklab.capture.lines import ELF
+    from leaklab.targets.boards import DEFAULT_BOARD
+    from leaklab.targets.build import Target, build
+    from leaklab.targets.flash_image import HEX_SUFFIXES, firmware_at
+
+    if ELF in store.attachments:
+        if entry or modulus:
+            raise LeaklabError("A capture holds its firmware: leave out --entry and --modulus.")
+        return stored_firmware(store, name, board)
+    if name is None:
+        raise LeaklabError("These traces hold no firmware. Name it with --firmware.")
+    board = board or DEFAULT_BOARD
+    if entry:
+        return firmware_at(Path(name), parse_number(entry, "entry"), modulus, board)
+    if Path(name).suffix.lower() in HEX_SUFFIXES:
+        raise LeaklabError("A HEX file has no symbols. Give the function's address with --entry.")
+    return build(Target.load(name, modulus=modulus, board=board))

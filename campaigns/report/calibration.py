@@ -1,0 +1,37 @@
+"""What a calibration found, in words and in a plot."""
+
+import base64
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from leaklab.campaigns.calibrate import Calibration
+from leaklab.campaigns.report.plots import BLUE, GREY, figure
+
+_SHOWN = 400
+
+
+def describe(result: Calibration) -> str:
+    return (
+        f"Fitted to {result.fitted_cycles:,} cycles. On the next {result.tested_cycles:,}, aligned "
+        f"with {result.slips:,} slips, it correlates at {result.correlation:.3f}; "
+        f"with those samples backwards, at {result.control:.3f}. "
+        f"The noise is {result.model.noise:.2f} codes. "
+        f"Assumed rather than fitted: {', '.join(result.assumed) or 'nothing'}."
+    )
+
+
+def plot_overlay(result: Calibration, path: Path) -> None:
+    """The first cycles that were held back: chosen by rule, not for their looks."""
+
+    def draw(axes: Axes) -> None:
+        cycles = result.fitted_cycles + np.arange(_SHOWN)
+        axes.plot(cycles, result.measured[:_SHOWN], color=GREY, linewidth=1.6, label="given trace")
+        label = f"simulated, without noise (r = {result.correlation:.2f} on the second half)"
+        axes.plot(cycles, result.simulated[:_SHOWN], color=BLUE, linewidth=0.9, label=label)
+        axes.set(xlabel="cycle", ylabel="ADC code")
+        axes.margins(x=0)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=9)
+
+    path.write_bytes(base64.b64decode(figure("", "", draw, size=(10, 3)).png))
