@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, combinations, pairwise, zip_longest
+from itertools import chain, combinations, islice, pairwise, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from leaklab.analysis.spa.landmarks import Times
 
 _PAUSE = 4  # A gap this many times a long step's ends the computation.
-_GUESSES = 12  # Of each kind.
+_CANDIDATES = 12  # Events of each size.
 
 
 class EventTable:
@@ -36,7 +36,9 @@ class EventTable:
 
     def sized(self, low: float, high: float) -> list[Times]:
         """The best events of a size in this range. Of those that take turns, one stands for all."""
-        return [family[0] for family in self._families if low <= len(family[0]) < high][:_GUESSES]
+        return [family[0] for family in self._families if low <= len(family[0]) < high][
+            :_CANDIDATES
+        ]
 
     def seen(self, times: Times) -> NDArray[np.bool_]:
         """Whether each event occurs up to each of the times, since the time before."""
@@ -51,11 +53,12 @@ class EventTable:
         return seen[:, :-1]
 
 
-def clocks(table: EventTable, steps: range) -> Iterator[Times]:
+def clocks(table: EventTable, steps: range, guesses: int) -> Iterator[Times]:
     """Times that might come once in each step, for a number of steps in the given range.
 
     That is one event; or every other call of a routine that also shifts the cofactor; or, where
     the compiler gave each side or each kind of step its own code, two or four events together.
+    There are up to `guesses` of each kind.
     """
 
     def sized(low: float, high: float) -> list[Times]:
@@ -67,8 +70,8 @@ def clocks(table: EventTable, steps: range) -> Iterator[Times]:
         _unions(sized(0.4, 0.55), 2, steps),
         _unions(sized(0.18, 0.3), 4, steps),
     )
-    for guesses in zip_longest(*kinds):
-        yield from (times for times in guesses if times is not None)
+    for rank in islice(zip_longest(*kinds), guesses):
+        yield from (times for times in rank if times is not None)
 
 
 def stretches(times: Times) -> list[slice]:
@@ -91,4 +94,4 @@ def _unions(events: list[Times], parts: int, steps: range) -> Iterator[Times]:
     groups = (group for group in combinations(events, parts) if sum(map(len, group)) in steps)
     unions = [np.sort(np.concatenate(group)) for group in groups]
     unions.sort(key=lambda times: np.log1p(np.diff(times)).std())
-    yield from unions[: _GUESSES // 2]
+    yield from unions[: _CANDIDATES // 2]

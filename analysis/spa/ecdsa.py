@@ -18,7 +18,7 @@ from leaklab.analysis.spa.reading import Reading, readings
 from leaklab.analysis.spa.secret import recover
 
 _SILENCE = 512  # Cycles for each word between joined traces: a pause, even for slow code.
-_EVIDENCE = 6  # A reading with less is not worth a lattice.
+_EVIDENCE = 0.02  # For each step. A true reading has about 0.05; one with less gets no lattice.
 _SUBSETS = 12
 _FEWEST_BITS = 4
 
@@ -83,7 +83,7 @@ def key_from_starts(
     tried: set[tuple[str, ...]] = set()
     for _ in range(ROUNDS):
         learner.learn()
-        for reading in _readings(learner.events, bits):
+        for reading in _readings(learner, bits):
             flows = _flows(reading, ends, bits)
             if flows not in tried:
                 tried.add(flows)
@@ -100,13 +100,13 @@ def _check(signatures: Sequence[Signature], order: int) -> None:
             raise ValueError(f"signature {index} has an r or s outside 1 to the order less one")
 
 
-def _readings(events: list[Times], bits: int) -> Iterator[Reading]:
+def _readings(learner: Learner, bits: int) -> Iterator[Reading]:
     """Well-supported readings of any length, since nothing says how long a step takes."""
-    most = max(map(len, events), default=0)
+    most = max(map(len, learner.events), default=0)
     sizes = [size for size in (bits * 3**k // 2**k for k in range(16)) if size <= most]
-    searches = [readings(events, range(size, 2 * size)) for size in sizes]
+    searches = [readings(learner, range(size, 2 * size)) for size in sizes]
     guesses = chain.from_iterable(zip_longest(*searches))
-    return (guess for guess in guesses if guess and guess.evidence > _EVIDENCE)
+    return (guess for guess in guesses if guess and guess.evidence > _EVIDENCE * len(guess.times))
 
 
 def _flows(reading: Reading, ends: Times, bits: int) -> tuple[str, ...]:

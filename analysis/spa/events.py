@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
-from leaklab.analysis.spa.landmarks import Landmark, Samples, Times, landmarks, windows
+from leaklab.analysis.spa.landmarks import Finder, Landmark, Samples, Times, windows
 from leaklab.analysis.spa.prepare import regions, standardised
 
-ROUNDS = 4
+_SEEDS = (7, 8, 15, 25, 30)  # In each round of learning. Clean traces need few.
+ROUNDS = len(_SEEDS)
 
-_SEEDS = 20
 _CYCLES_PER_WORD = range(5, 250)  # What a computation can take, for each bit of its operands.
 _REACHES = (20, 48, 112)  # Cycles of context, before and after a landmark.
 _CLUSTERS = 12
@@ -26,16 +26,18 @@ class Learner:
     """What is known of the code in a standardised trace. Each round adds to it."""
 
     def __init__(self, trace: Samples, bits: int) -> None:
-        self._trace, self._words = trace, -(-bits // 32)
-        self._rng = np.random.default_rng(0)
+        self._trace, self._rng = trace, np.random.default_rng(0)
+        self._finder = Finder(trace, -(-bits // 32), self._rng)
+        self.rounds = 0
         self.landmarks: list[Landmark] = []
         """Stretches of code that are known by their own waveform."""
         self.events: list[Times] = []
         """Their times, and the subsets of those that the code around them sets apart."""
 
     def learn(self) -> None:
-        """Find more landmarks and events."""
-        for landmark in landmarks(self._trace, self._words, _SEEDS, self._rng):
+        """Find more landmarks and events, up to `ROUNDS` times."""
+        self.rounds += 1
+        for landmark in self._finder.grow(_SEEDS[self.rounds - 1]):
             length = landmark.length
             kinds = [landmark.starts, *self._subsets(landmark, 0, length)]
             self.landmarks += [Landmark(length, starts) for starts in kinds]

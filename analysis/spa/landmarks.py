@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,9 +16,24 @@ Times = NDArray[np.int64]
 _CYCLES_PER_WORD = (5, 7, 10, 14, 20)  # Lengths to try, for a loop over the operand's words.
 _SHORTEST = 24
 _FEWEST = 6
-_SPACING = 0.8
-_TOLERANCE = 0.3
-_LIKENESS = (0.83, 0.72)  # A match correlates at about this share of what the best ones reach.
+
+
+class _Style(NamedTuple):
+    """How a landmark is grown. No one way suits all code, so the seeds take turns."""
+
+    likeness: float  # A match correlates at about this share of what the best ones reach.
+    spacing: float  # Matches are this share of the landmark's length apart.
+    tolerance: float  # Matches agree where they vary by less than this share of the signal.
+
+
+_STYLES = (
+    _Style(0.83, 0.8, 0.3),
+    _Style(0.72, 0.8, 0.13),
+    _Style(0.83, 0.55, 0.13),
+    _Style(0.72, 0.8, 0.3),
+    _Style(0.78, 0.55, 0.2),
+    _Style(0.88, 0.8, 0.2),
+)
 
 
 @dataclass(frozen=True)
@@ -44,18 +60,18 @@ class _Matcher:
         self._spectrum = fft.rfft(trace, self._size)
         self._energy = np.concatenate([[0], np.cumsum(np.square(trace), dtype=np.float64)])
 
-    def find(self, template: Samples, about: float) -> Times:
+    def find(self, template: Samples, style: _Style) -> Times:
         """Where the template starts: the correlation's peaks, if they are nearly the highest."""
         length = len(template)
         kernel = np.conj(fft.rfft(template - template.mean(), self._size))
         energy = (self._energy[length:] - self._energy[:-length]).astype(np.float32)
         score = fft.irfft(self._spectrum * kernel, self._size)[: len(energy)]
         score /= np.sqrt(energy + 1e-3)
-        peaks, _ = signal.find_peaks(score, height=score.max() / 2, distance=_SPACING * length)
+        peaks, _ = signal.find_peaks(score, height=score.max() / 2, distance=style.spacing * length)
         if len(peaks) < _FEWEST:
             return np.empty(0, np.int64)
         likeness = score[peaks] / np.sort(score[peaks])[-_FEWEST]
-        return np.asarray(peaks[likeness > _valley(likeness, about)], np.int64)
+        return np.asarray(peaks[likeness > _valley(likeness, style.likeness)], np.int64)
 
 
 def _valley(likeness: Samples, about: float) -> float:
@@ -65,42 +81,42 @@ def _valley(likeness: Samples, about: float) -> float:
     return float(options[np.argmin(crowd + 3 * abs(options - about))])
 
 
-def landmarks(trace: Samples, words: int, tries: int, rng: np.random.Generator) -> list[Landmark]:
-    """The distinct landmarks that grow from `tries` random windows of a standardised trace."""
-    size = min(len(trace), 4096 * words)
-    offset = int(rng.integers(len(trace) - size + 1))
-    excerpt, whole = _Matcher(trace[offset : offset + size]), _Matcher(trace)
-    seen: list[Times] = []
-    found = []
-    for seed, about in zip(_seeds(excerpt.trace, words, tries, rng), cycle(_LIKENESS)):
-        template = _grow(excerpt, seed, about)
-        if template is None:
-            continue
-        gaps = np.diff(excerpt.find(template, about))
-        if not any(np.array_equal(gaps[1:-1], other[1:-1]) for other in seen):
-            seen.append(gaps)
-            found.append(Landmark(len(template), whole.find(template, about)))
-    return [landmark for landmark in found if len(landmark.starts)]
+class Finder:
+    """Grows landmarks from random windows of a standardised trace."""
+
+    def __init__(self, trace: Samples, words: int, rng: np.random.Generator) -> None:
+        self._whole, self._words, self._rng = _Matcher(trace), words, rng
+        self._ways = zip(cycle(_CYCLES_PER_WORD), cycle(_STYLES))
+
+    def grow(self, seeds: int) -> Iterator[Landmark]:
+        """The distinct landmarks from so many more seeds, all in one excerpt for speed."""
+        excerpt = _Matcher(self._window(self._whole.trace, 4096 * self._words))
+        seen: set[bytes] = set()
+        for cycles, style in islice(self._ways, seeds):
+            seed = self._window(excerpt.trace, max(_SHORTEST, cycles * self._words))
+            template = _grow(excerpt, seed, style)
+            if template is None:
+                continue
+            rhythm = np.diff(excerpt.find(template, style))[1:-1].tobytes()
+            if rhythm not in seen and len(starts := self._whole.find(template, style)):
+                yield Landmark(len(template), starts)
+            seen.add(rhythm)
+
+    def _window(self, trace: Samples, length: int) -> Samples:
+        start = self._rng.integers(max(len(trace) - length, 0) + 1)
+        return trace[start : start + length]
 
 
-def _seeds(trace: Samples, words: int, count: int, rng: np.random.Generator) -> Iterator[Samples]:
-    for i in range(count):
-        length = max(_SHORTEST, words * _CYCLES_PER_WORD[i % len(_CYCLES_PER_WORD)])
-        if length < len(trace):
-            start = rng.integers(len(trace) - length)
-            yield trace[start : start + length]
-
-
-def _grow(matcher: _Matcher, template: Samples, about: float) -> Samples | None:
+def _grow(matcher: _Matcher, template: Samples, style: _Style) -> Samples | None:
     """Average a window over its matches, and fit its ends to the span on which they agree."""
     for _ in range(3):
-        starts, margin = matcher.find(template, about), len(template) // 2
+        starts, margin = matcher.find(template, style), len(template) // 2
         if len(starts) < _FEWEST:
             return None
         rows = windows(matcher.trace, starts - margin, len(template) + 2 * margin)
         variance = rows.var(axis=0, ddof=1)
         noise = np.quantile(variance, 0.25)
-        span = _best_span(noise + _TOLERANCE * (1 - noise) - variance)
+        span = _best_span(noise + style.tolerance * (1 - noise) - variance)
         template = rows[:, span].mean(axis=0)
         if len(template) < _SHORTEST:
             return None

@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from leaklab.analysis.envelope import envelope
 from leaklab.analysis.spa.secret import Recovery
 
+SIZE = (12, 8)
+"""In inches, for a figure with constrained layout."""
+
 _ROWS, _STEPS_IN_A_ROW = 3, 10
 _OPERATIONS = {
     "A": ("u = (u - v) / 2", "#0072b2"),
@@ -20,7 +23,7 @@ _OPERATIONS = {
 }
 
 
-def plot_recovery(trace: ArrayLike, recovery: Recovery, title: str) -> Figure:
+def draw_recovery(figure: Figure, trace: ArrayLike, recovery: Recovery, title: str) -> None:
     """The whole trace with the GCD marked, above its first steps in detail."""
     samples = np.asarray(trace, np.float64)
     flow = recovery.flow.lstrip(".")
@@ -28,7 +31,7 @@ def plot_recovery(trace: ArrayLike, recovery: Recovery, title: str) -> Figure:
     ends = recovery.samples
     edges = np.concatenate([[max(ends[0] - int(np.quantile(np.diff(ends), 0.7)), 0)], ends])
 
-    figure = Figure(figsize=(12, 8), layout="constrained")
+    figure.clear()
     overview, *rows = figure.subplots(1 + _ROWS)
     overview.fill_between(*envelope(samples), color="#555555", linewidth=0)
     overview.axvspan(edges[0], edges[-1], color="#009e73", alpha=0.35, linewidth=0)
@@ -47,7 +50,6 @@ def plot_recovery(trace: ArrayLike, recovery: Recovery, title: str) -> Figure:
         loc="outside lower center",
         ncols=len(_OPERATIONS),
     )
-    return figure
 
 
 def _detail(axes: Axes, trace: NDArray[np.float64], edges: NDArray[np.int64], letters: str) -> None:

@@ -5,7 +5,7 @@ independently of each other; those steps take longer; and the more often a side 
 likelier the next subtraction is from the other side. Only the caller can check a guess.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -14,11 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.analysis.spa.clocks import EventTable, clocks
+from leaklab.analysis.spa.events import Learner
 from leaklab.analysis.spa.landmarks import Times
 
 Marks = NDArray[np.bool_]
 Weights = NDArray[np.float64]
 
+_CLOCKS = 3  # Guesses of each kind, for each round of learning.
 _SUBTRACTIONS = 3  # Guesses for each clock,
 _SIDES = 4  # and for each of those.
 _CHANGES = 0.55  # The share of subtractions that are not from the side of the one before.
@@ -45,10 +47,10 @@ class Reading:
         return np.where(self.subtracts[steps], letters, ord(".")).astype("u1").tobytes().decode()
 
 
-def readings(events: Sequence[Times], steps: range, sides: bool = True) -> Iterator[Reading]:
+def readings(learner: Learner, steps: range, sides: bool = True) -> Iterator[Reading]:
     """Guesses with a number of steps in the given range. Without `sides`, no side is read."""
-    table = EventTable([event for event in events if len(event) >= steps.start / 6])
-    for times in clocks(table, steps):
+    table = EventTable([event for event in learner.events if len(event) >= steps.start / 6])
+    for times in clocks(table, steps, _CLOCKS * learner.rounds):
         seen, copies = _distinct(table.seen(times), table.copies)
         for subtracts, weight in islice(_subtractions(seen, copies, times), _SUBTRACTIONS):
             guesses = _sides(seen, copies, subtracts) if sides else [(subtracts, 0.0, 1.0)]

@@ -34,7 +34,7 @@ def factor(
     tried: set[str] = set()
     for _, learner in studies(per_cycle(trace, samples_per_cycle)[0], bits):
         for steps in (range(3 * bits // 2, 9 * bits // 4), range(length, 3 * bits // 2)):
-            for reading in readings(learner.events, steps, sides=False):
+            for reading in readings(learner, steps, sides=False):
                 flows = _flows(reading, length) - tried
                 tried |= flows
                 for odd in (low_bits(flow, exponent) for flow in flows):

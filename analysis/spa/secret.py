@@ -18,7 +18,7 @@ from leaklab.analysis.spa.reading import Reading, readings
 SMALLEST_MODULUS_BITS = 128
 """Below this, too few bits are left to check a guess with."""
 
-_REPAIRS = 12  # Readings to search around in each round.
+_REPAIRS = 3  # Readings to search around, for each round of learning after the first.
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,9 @@ def recover(
     cycles, period = per_cycle(trace, samples_per_cycle)
     matches: dict[Learner, _Match | None] = {}
     for start, learner in studies(cycles, bits):
-        guesses = readings(learner.events, range(bits, bits * 13 // 8))
-        matches[learner] = match = matches.get(learner) or _match(guesses, modulus)
+        guesses = readings(learner, range(bits, bits * 13 // 8))
+        match = matches.get(learner) or _match(guesses, modulus, _REPAIRS * (learner.rounds - 1))
+        matches[learner] = match
         if match is None:
             continue
         letters = "".join(flow.steps(match.odd, modulus))
@@ -79,7 +80,7 @@ def recover(
     return None
 
 
-def _match(guesses: Iterator[Reading], modulus: int) -> _Match | None:
+def _match(guesses: Iterator[Reading], modulus: int, repairs: int) -> _Match | None:
     """The first reading that replays; failing any, a likely one with one step put right."""
     length = modulus.bit_length()
     failed: dict[str, tuple[Reading, int]] = {}
@@ -91,7 +92,7 @@ def _match(guesses: Iterator[Reading], modulus: int) -> _Match | None:
             failed.setdefault(letters, (reading, first))
             if rank == 0:
                 support[letters] = max(reading.support, support.get(letters, 0))
-    for letters in sorted(support, key=lambda letters: -support[letters])[:_REPAIRS]:
+    for letters in sorted(support, key=lambda letters: -support[letters])[:repairs]:
         if odd := flow.repair(letters, modulus):
             return _Match(odd, *failed[letters], corrections=1)
     return None

@@ -1,0 +1,1 @@
+"""Attacks on stored and simulated traces, and their scoring."""

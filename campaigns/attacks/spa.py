@@ -1,0 +1,133 @@
+"""Simple power analysis of stored traces. The attacks get samples and public values only."""
+
+import importlib.util
+from collections.abc import Callable, Iterator, Sequence
+
+from leaklab.analysis.spa import ecdsa, rsa
+from leaklab.analysis.spa.secret import Recovery, recover
+from leaklab.campaigns.attacks.spa_traces import modulus_of, numbers, rate_of
+from leaklab.campaigns.progress import Progress, quiet
+from leaklab.capture.store import Store
+from leaklab.targets.errors import LeaklabError, MissingExtraError
+from leaklab.targets.operations import Values
+from leaklab.targets.operations.curves import CURVES, Curve, Point
+from leaklab.targets.operations.rsa import E
+
+SIGNATURES = 20
+
+
+def recover_secrets(
+    store: Store,
+    modulus: str | int | None = None,
+    *,
+    traces: int | None = None,
+    samples_per_cycle: int | None = None,
+    progress: Progress = quiet,
+) -> list[Recovery | None]:
+    """The input of the binary GCD in each trace, from that trace alone; None where that fails."""
+    m, rate = modulus_of(store, modulus), rate_of(store, samples_per_cycle)
+    return [recover(store.trace(index), m, rate) for index in _first(store, traces, progress)]
+
+
+def recover_ecdsa_key(
+    store: Store,
+    public_key: Point | None = None,
+    modulus: str | int | None = None,
+    *,
+    traces: int = SIGNATURES,
+    samples_per_cycle: int | None = None,
+    progress: Progress = quiet,
+) -> int | None:
+    """The private key, from the first trace alone or else from the starts of the first `traces`.
+
+    The store holds each signature as `z`, `r` and `s`. A capture of `ecdsa-sign` also holds the
+    key that it gave the board, whose public key is then the default.
+    """
+    curve, rate = curve_of(modulus_of(store, modulus)), rate_of(store, samples_per_cycle)
+    values = [numbers(store, index) for index in _first(store, traces, quiet)]
+    signatures = [signature_of(row) for row in values]
+    if public_key is None and "d" not in values[0]:
+        raise LeaklabError("The public key is needed, to confirm the private one.")
+    is_key = key_test(curve, public_key or curve.multiple(values[0]["d"]))
+    if len(values) == 1 or store.provenance.get("settings", {}).get("stop_cycle") is None:
+        progress(0, "Reading the first signature's inversion")
+        key = ecdsa.key_from_trace(store.trace(0), signatures[0], curve.order, is_key, rate)
+        if key is not None or len(values) == 1:
+            return key
+    require_lattice()
+    progress(0.5, f"Reading the starts of {len(values)} inversions")
+    starts = [store.trace(index) for index in range(len(values))]
+    return ecdsa.key_from_starts(starts, signatures, curve.order, is_key, rate)
+
+
+def recover_rsa_factors(
+    store: Store,
+    moduli: Sequence[int] = (),
+    exponent: int = E,
+    *,
+    traces: int | None = None,
+    samples_per_cycle: int | None = None,
+    progress: Progress = quiet,
+) -> list[tuple[int, int] | None]:
+    """The factors of each trace's public modulus, smaller first; None where that fails.
+
+    Without `moduli`, the store holds each one as `n`, or as the `p` and `q` that a capture gave
+    the board, of which the attack gets the product.
+    """
+    count = len(store) if traces is None else min(traces, len(store))
+    if moduli and len(moduli) != count:
+        raise LeaklabError(f"Each trace needs a modulus, but {count} have {len(moduli)}.")
+    rate = rate_of(store, samples_per_cycle)
+    return [
+        rsa.factor(
+            store.trace(index),
+            moduli[index] if moduli else rsa_modulus(numbers(store, index)),
+            exponent,
+            rate,
+        )
+        for index in _first(store, traces, progress)
+    ]
+
+
+def curve_of(order: int) -> Curve:
+    for curve in CURVES.values():
+        if curve.order == order:
+            return curve
+    raise LeaklabError(f"The modulus must be the order of one of the curves {', '.join(CURVES)}.")
+
+
+def key_test(curve: Curve, public_key: Point | None) -> Callable[[int], bool]:
+    """Tells whether a number is the private key."""
+    x, y = public_key or (0, 0)
+    if (y * y - x**3 + 3 * x - curve.b) % curve.p:
+        raise LeaklabError("The public key is not a point on the curve.")
+    return lambda key: curve.multiple(key) == public_key
+
+
+def signature_of(values: Values) -> ecdsa.Signature:
+    z, r, s = values.get("z"), values.get("r"), values.get("s", values.get("out"))
+    if z is None or r is None or s is None:
+        raise LeaklabError("The store holds no signatures: it needs the fields z, r and s.")
+    return ecdsa.Signature(z, r, s)
+
+
+def rsa_modulus(values: Values) -> int:
+    if "n" not in values and not {"p", "q"} <= values.keys():
+        raise LeaklabError("The public modulus is needed: the store has no field n.")
+    return values.get("n") or values["p"] * values["q"]
+
+
+def require_lattice() -> None:
+    if importlib.util.find_spec("fpylll") is None:
+        raise MissingExtraError("Lattice reduction", "fpylll", "lattice")
+
+
+def _first(store: Store, traces: int | None, progress: Progress) -> Iterator[int]:
+    if len(store) == 0:
+        raise LeaklabError(f"The store {store.path} holds no traces.")
+    if traces is not None and traces < 1:
+        raise LeaklabError("The number of traces must be at least 1.")
+    count = min(len(store), traces or len(store))
+    for index in range(count):
+        progress(index / count, "Reading the operations")
+        yield index

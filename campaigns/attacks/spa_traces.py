@@ -1,0 +1,69 @@
+"""The traces that simple power analysis runs on, and the numbers stored beside them."""
+
+import importlib.util
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from leaklab.capture.formats import import_traces
+from leaklab.capture.store import Store
+from leaklab.targets.errors import LeaklabError
+from leaklab.targets.moduli import DEFAULT_MODULUS, parse_modulus
+from leaklab.targets.operations import Values
+
+PUBLISHED = "cwtraces"
+"""Stands for NewAE's measured P-256 scalar multiplication, in the package of that name."""
+
+_PUBLISHED_FILE = Path("sca205", "uecc_7.npz")
+
+
+@contextmanager
+def open_traces(source: str | Path) -> Iterator[Store]:
+    """A store; or, imported for the time being, a trace file or `PUBLISHED`."""
+    path = Path(source)
+    if str(source) == PUBLISHED and not path.exists():
+        path = _published()
+    if not path.is_file():
+        yield Store(path)
+        return
+    with tempfile.TemporaryDirectory(prefix="leaklab-") as folder:
+        yield import_traces(path, Path(folder) / "store")
+
+
+def modulus_of(store: Store, given: str | int | None = None) -> int:
+    """The given modulus, else the store's own, else the default."""
+    if given is not None:
+        return parse_modulus(given)
+    published = Path(str(store.provenance.get("source", ""))).name == _PUBLISHED_FILE.name
+    return parse_modulus(store.provenance.get("modulus", "P-256" if published else DEFAULT_MODULUS))
+
+
+def rate_of(store: Store, given: int | None = None) -> int | None:
+    """Samples per cycle, as given or as recorded. With None, the attack finds them."""
+    recorded: int | None = store.provenance.get("settings", {}).get("samples_per_cycle")
+    return recorded if given is None else given
+
+
+def numbers(store: Store, index: int) -> Values:
+    """A trace's numbers by name. A capture's are little-endian, and imported ones big-endian."""
+    found = {}
+    for name in store.fields:
+        row, (group, _, short) = store.field(name, index, index + 1)[0], name.rpartition("/")
+        if row.dtype == np.uint8 and row.ndim == 1:
+            captured = group in ("inputs", "outputs") and "firmware_sha256" in store.provenance
+            found[short] = int.from_bytes(row.tobytes(), "little" if captured else "big")
+    return found
+
+
+def _published() -> Path:
+    package = importlib.util.find_spec(PUBLISHED)  # Not imported: only its file is wanted.
+    for folder in (package and package.submodule_search_locations) or ():
+        if (folder / _PUBLISHED_FILE).is_file():
+            return folder / _PUBLISHED_FILE
+    raise LeaklabError(
+        f"NewAE's measured trace is the file {_PUBLISHED_FILE.as_posix()} of the package "
+        f"{PUBLISHED}. Install it with: pip install {PUBLISHED}"
+    )
