@@ -11,8 +11,8 @@
 
 #include "fast_internal.h"
 
-/* For 0 <= g <= f <= 2^bits, floor((45907 bits + 26313) / 19929) steps reach g = 0: the bound of
- * Wuille, Maxwell and O'Connor. It is counted in fractions, since the M0 cannot divide. */
+/* For 0 <= g <= f <= 2^bits, floor((45907 bits + 26313) / 19929) steps are proved to reach g = 0.
+ * The bound is counted in fractions, since the M0 cannot divide. */
 #define STEP 19929
 #define STEP_BUDGET(bits) (45907 * (int32_t)(bits) + 26313)
 
