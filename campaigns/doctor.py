@@ -22,7 +22,7 @@ __all__ = ["Diagnosis", "Instrument", "diagnose"]
 
 STEPS = ("compiler", "library", "usb", "scope", "target", "capture")
 PROBE, PROBE_MODULUS, PROBE_INPUT = "beea", "fffffffb", {"x": 0x9E3779B9}
-WEAK_SHARE = 1 / 16
+WEAK_SHARE = 1 / 32
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,11 @@ class VirtualTarget:
         self._board = board
         self._wires = wires
         self._kind = CHIPS[chip]
-        self._model = model.model_copy(update={"noise": 0, "offset": PEDESTAL, "adc_bits": 15})
+        # Magnified, because rounding to whole codes before the noise would mix shares into a leak.
+        self._zoom = np.float32(PEDESTAL / 2**model.adc_bits)
+        taps = tuple(float(tap * self._zoom) for tap in model.filter)
+        exact = {"noise": 0, "offset": PEDESTAL, "adc_bits": 15, "filter": taps}
+        self._model = model.model_copy(update=exact)
         self._machine: Machine | None = None
         self._elapsed = 0
         self._loader: Stm32Loader | SambaLoader | None = None
@@ -112,7 +116,8 @@ class VirtualTarget:
                 self.hang()  # as the image's fault handler would
                 break
             if self.probe:
-                self.probe(self._elapsed, machine.samples(0, [0])[0] - np.float32(PEDESTAL))
+                codes = machine.samples(0, [0])[0].astype(np.float32)
+                self.probe(self._elapsed, (codes - PEDESTAL) / self._zoom)
             self._elapsed += int(machine.window_cycles[0])
             if machine.finished[0]:
                 self.hang()
