@@ -20,7 +20,7 @@ Level = Annotated[str, Option("--opt", "-O", help="The optimisation level: 0, 1,
 Seed = Annotated[int, Option(help="Fixes every input and all noise. Decimal.")]
 Model = Annotated[
     str | None,
-    Option(help="default, weight, distance, or a model file.", show_default="the board's"),
+    Option(help="stm32f3, default, weight, distance, or a file.", show_default="the board's"),
 ]
 Noise = Annotated[
     float | None, Option(help="Standard deviation, in ADC codes.", show_default="the model's")
