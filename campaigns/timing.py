@@ -135,13 +135,14 @@ def timing(
             progress(1, "Running dudect")
             count = int(np.clip(measurements, *_UPSTREAM_MEASUREMENTS))
             upstream = harness.run_upstream(program, *draw.mixed([fixed[0].secret, None], count))
+    custom = bool(implementation.manifest.arguments)
     provenance = {
         "name": implementation.name,
         "claims": implementation.claims,
         "origin": "measured",
         "machine": platform.machine(),
-        "modulus": f"{operation.modulus:x}",
-        "modulus_name": modulus_name(operation.modulus),
+        "modulus": None if custom else f"{operation.modulus:x}",
+        "modulus_name": None if custom else modulus_name(operation.modulus),
         "compiler": {"name": host.name, "version": host.version, "flags": host.flags},
         "measurements": measurements,
         "seed": seed,

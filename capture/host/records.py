@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from leaklab.targets.operations import Operation, Values
 
-_HEADER = [("ticks", "u8"), ("returned", "i4"), ("done", "u1"), ("group", "u1"), ("unused", "u2")]
+_HEADER = [("ticks", "u8"), ("returned", "u4"), ("done", "u1"), ("group", "u1"), ("unused", "u2")]
 _ALIGNMENT = 16
 _UNWRITTEN = 0xA5  # Fills the outputs, so that code which relies on zeros there is caught.
 
@@ -29,23 +29,23 @@ class Layout:
         records["group"] = groups
         records["arguments"] = _UNWRITTEN
         public = self.operation.public
+        calls = [public | values for values in inputs]
         for argument in self.operation.arguments:
             if argument.kind != "output":
-                sources = [public] if argument.name in public else inputs
-                data = b"".join(argument.encode(values[argument.name]) for values in sources)
+                data = b"".join(argument.encode(values[argument.name]) for values in calls)
                 column = np.frombuffer(data, np.uint8).reshape(-1, argument.size)
                 records["arguments"][:, self._places[argument.name]] = column
         return records
 
-    def result(self, record: np.void) -> int | None:
-        """What the call on this record produced."""
+    def outputs(self, record: np.void) -> tuple[Values, int]:
+        """What the call on this record wrote, and what it returned."""
         data = record["arguments"].tobytes()
         outputs = {
             argument.name: argument.decode(data[self._places[argument.name]])
             for argument in self.operation.arguments
             if argument.is_written
         }
-        return self.operation.result(outputs, int(record["returned"]))
+        return outputs, int(record["returned"])
 
     def glue(self, function: str, setup: str | None) -> str:
         """C source of leaklab_call and leaklab_setup, which call these on a record's arguments."""

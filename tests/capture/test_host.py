@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from random import Random
 
 import numpy as np
@@ -78,6 +79,26 @@ def test_failures_name_their_input(tmp_path, monkeypatch, at_seven, message):
     monkeypatch.setattr(module, "CALL_SECONDS", 1)
     with pytest.raises(FirmwareError, match=message):
         search(tmp_path, at_seven).time([{"x": x} for x in range(10)])
+
+
+@pytest.mark.parametrize(
+    ("key", "wrong"),
+    [
+        ('reference = "negated"', None),
+        ('reference = "same"', "ffffffff for x = 1"),
+        ("vectors = [{ x = 2, returns = -2 }]", None),
+        ("vectors = [{ x = 2, returns = 2 }]", "returns = fffffffe for x = 2"),
+    ],
+)
+def test_any_function_is_checked_against_its_manifest(tmp_path, key, wrong):
+    (tmp_path / "f.c").write_text(
+        "#include <leaklab.h>\nint f(char *x) { return -*x; }\n"
+        "int negated(char *x) { return ~*x + 1; }\nint same(char *x) { return *x; }"
+    )
+    arguments = 'arguments = [{ name = "x", role = "secret", bytes = 1 }]'
+    (tmp_path / "f.toml").write_text(f'function = "f"\nsources = ["f.c"]\n{arguments}\n{key}')
+    with pytest.raises(FirmwareError, match=wrong) if wrong else nullcontext():
+        assert len(harness_for(tmp_path / "f.toml", tmp_path)[0].time([{"x": 0}, {"x": 1}])) == 2
 
 
 def test_compile_errors_carry_the_message(tmp_path):
