@@ -61,10 +61,15 @@ class AuditWork(Work):
 
     @property
     def identity(self) -> str:
-        auditor, operation = self._auditor, self._auditor.firmware.target.operation
-        built = auditor.firmware.provenance(), cached("", self._parcel.elf).name
-        inputs = getattr(operation, "randomness", None), auditor.settings, self._ranges
-        return repr((built, auditor.firmware.target.board, auditor.model, inputs))
+        auditor, firmware = self._auditor, self._auditor.firmware
+        target, reference = (
+            firmware.target,
+            firmware.reference and firmware.reference.program.sha256,
+        )
+        built = firmware.provenance(), cached("", self._parcel.elf).name, reference
+        described = target.implementation.manifest, target.board, auditor.model
+        inputs = getattr(target.operation, "randomness", None), auditor.settings, self._ranges
+        return repr((built, described, inputs))
 
     @property
     def shards(self) -> int:

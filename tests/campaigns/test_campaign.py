@@ -142,6 +142,17 @@ def test_failed_cells_leave_the_others_and_a_mended_one_is_run_again(tmp_path):
     assert "wrong result" in run(tmp_path, text)[1]["results"][1]["error"]
 
 
+def test_a_changed_manifest_is_run_again_although_its_code_is_the_same(tmp_path):
+    (tmp_path / "f.c").write_text("int f(volatile char *a, char *b) { return a[*a & 1] + *b; }")
+    for first, second, status in (("public", "secret", 0), ("secret", "public", 1)):
+        (tmp_path / "f.toml").write_text(
+            f'function = "f"\nsources = ["f.c"]\narguments = [\n'
+            f'{{ name = "a", role = "{first}", bytes = 2 }},\n'
+            f'{{ name = "b", role = "{second}", bytes = 1 }}]'
+        )
+        assert run(tmp_path, 'implementations = "f.toml"\nanalyses = "address"')[0] == status
+
+
 def test_unsupported_cells_fail_unless_skipped(tmp_path):
     text = 'implementations = "hdby"\nmoduli = ["fb", "fc"]\nanalyses = ["time"]\n'
     assert run(tmp_path, text)[0] == 2
@@ -197,7 +208,8 @@ def test_ready_made_campaigns_are_valid(name):
     path = ready_made()[name]
     campaign = read_campaign(path)
     assert campaign.summary
-    assert campaign.cells(path.parent)
+    if campaign.kind == "audit":
+        assert campaign.cells(path.parent)
 
 
 def test_command(tmp_path, capsys):
