@@ -61,15 +61,13 @@ class Groups:
         """
         batch = np.asarray(traces)
         is_fixed = _flags(fixed, batch, "class")
-        is_second = None if half is None else _flags(half, batch, "half")
-        for halves, members in ((self.fixed, is_fixed), (self.random, ~is_fixed)):
-            rows = np.flatnonzero(members)
-            if is_second is None:
-                second = (np.arange(len(rows)) + halves[0].count + halves[1].count) % 2 == 1
-            else:
-                second = is_second[rows]
-            halves[0].update(batch, rows[~second])
-            halves[1].update(batch, rows[second])
+        if half is None:
+            turns = [np.cumsum(is_fixed), np.cumsum(~is_fixed)]
+            fixed_before, random_before = self.counts
+            half = np.where(is_fixed, fixed_before + turns[0], random_before + turns[1]) % 2 == 0
+        places = 2 * ~is_fixed + _flags(half, batch, "half")
+        for place in set(places.tolist()):
+            self.parts[place].update(batch, places == place)
 
     def merge(self, other: "Groups") -> None:
         """Add everything `other` has seen."""
