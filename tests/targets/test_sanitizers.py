@@ -17,7 +17,7 @@ from leaklab.targets.leakage import load_model
 from support.programs import device_for
 
 CORE = Path(emulator.__file__).with_name("core")
-FLAGS = ["-std=gnu11", "-Og", "-fPIC", "-shared", "-Wno-psabi", "-ffp-contract=off"]
+FLAGS = ["-std=gnu11", "-Og", "-fPIC", "-shared", "-Wno-psabi", "-fvisibility=hidden"]
 FLAGS += ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
 
@@ -73,7 +73,7 @@ def test_nothing_is_reported(tmp_path, lanes):
         f"import os, runpy; del os.RTLD_DEEPBIND; runpy.run_path({__file__!r}, None, '__main__')"
     )
     command = [sys.executable, "-c", script, library]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
 
 

@@ -1,27 +1,9 @@
-/* The measuring chain: from levels, through a filter and Gaussian noise, to ADC codes.
- *
- * Noise is a function of the seed, the trace and the sample alone. It uses no library routine and
- * no fused operation, so every vector width and every host gives the same codes.
- */
-#include <string.h>
-
+/* The measuring chain: from levels, through a filter and noise, to ADC codes. */
 #include "machine.h"
-
-/* A sample is a long chain of dependent steps, so a block overlaps several of the host's vectors.
- */
-#ifdef __AVX512F__
-#define BLOCK 64
-#elif defined(__AVX2__)
-#define BLOCK 32
-#else
-#define BLOCK 16
-#endif
+#include "noise.h"
 
 enum { MAX_PULSE = 16, CHUNK = 1024 };
 
-typedef float Floats __attribute__((vector_size(4 * BLOCK)));
-typedef int32_t Ints __attribute__((vector_size(4 * BLOCK)));
-typedef uint32_t Words __attribute__((vector_size(4 * BLOCK)));
 typedef int16_t Codes __attribute__((vector_size(2 * BLOCK)));
 
 typedef struct {
@@ -38,28 +20,6 @@ static uint64_t mix(uint64_t x)
     return x ^ x >> 31;
 }
 
-/* Within 0.001, for positive normal numbers. */
-INLINE Floats rough_log2(Floats x)
-{
-    Ints bits = (Ints)x;
-    Floats fraction = (Floats)((bits & 0x7FFFFF) | 0x3F800000) - 1;
-    Floats bulge = fraction * (1 - fraction) * (0.42086454f - 0.15638611f * fraction);
-    return CONVERT(bits - 0x3F800000, Floats) * 0x1p-23f + bulge;
-}
-
-/* The normal quantile of a keyed hash of `index`, by a fitted polynomial. Its tails end at 5.4. */
-INLINE Floats gaussian(uint64_t key, Words index)
-{
-    Words v = (index + (uint32_t)key) * 0x9E3779B1u;
-    v = (v ^ v >> 16 ^ (uint32_t)(key >> 32)) * 0x21F0AAADu;
-    v = (v ^ v >> 15) * 0x735A2D97u;
-    Floats x = CONVERT((Ints)v, Floats) * 0x1.fffffep-32f; /* Strictly within -1 and 1. */
-    Floats w = rough_log2(1 - x * x);
-    Floats p = 4.3438932e-8f * w + 3.6056787e-6f;
-    p = ((p * w + 1.1727371e-4f) * w + 1.8030175e-3f) * w + 9.1717928e-3f;
-    return x * ((p * w - 0.22659587f) * w + 1.2533892f);
-}
-
 INLINE Floats block_at(const float *values)
 {
     Floats block;
@@ -70,11 +30,13 @@ INLINE Floats block_at(const float *values)
 /* The noiseless signal of up to CHUNK cycles, with its tail filled up to a whole block. */
 INLINE void shape(const Chain *chain, const int16_t *levels, int cycles, float *signal)
 {
-    float input[HISTORY + CHUNK + BLOCK];
+    _Alignas(64) float input[HISTORY + CHUNK + BLOCK];
     int rate = chain->samples_per_cycle;
     memset(input + HISTORY + cycles, 0, sizeof(Floats));
-    for (int i = 0; i < HISTORY + cycles; i++)
+    for (int i = 0; i < HISTORY; i++)
         input[i] = levels[i - HISTORY];
+    for (int i = 0; i < cycles; i++)
+        input[HISTORY + i] = levels[i];
     for (int i = 0; i < cycles; i += BLOCK) {
         Floats sum = chain->taps[0] * block_at(input + HISTORY + i);
         for (unsigned lag = 1; lag < chain->tap_count; lag++)
@@ -87,10 +49,11 @@ INLINE void shape(const Chain *chain, const int16_t *levels, int cycles, float *
             signal[i * rate + k] = chain->pulse[k] * signal[i];
 }
 
-INLINE Codes round_to_codes(Floats voltage, float top)
+/* The caller keeps voltages within the range of an int32_t. */
+INLINE Codes clip(Floats voltage, int32_t top)
 {
-    Ints over = voltage > top, code = ((Ints)voltage & ~over) | ((Ints)((Floats){0} + top) & over);
-    return CONVERT(CONVERT((Floats)(code & (voltage > 0)), Ints), Codes);
+    Ints code = CONVERT(voltage, Ints), over = code > top;
+    return CONVERT(((code & ~over) | (top & over)) & (code > 0), Codes);
 }
 
 /* Codes for `cycles` levels of one trace, which begin at its cycle `first`. HISTORY levels come
@@ -98,20 +61,26 @@ INLINE Codes round_to_codes(Floats voltage, float top)
 static void digitise(Chain chain, uint64_t key, const int16_t *levels, uint32_t first,
                      uint32_t cycles, int16_t *codes)
 {
-    float signal[CHUNK * MAX_PULSE + BLOCK];
-    Words index;
-    for (uint32_t i = 0; i < BLOCK; i++)
-        index[i] = first * chain.samples_per_cycle + i;
+    _Alignas(64) float signal[CHUNK * MAX_PULSE + BLOCK],
+        noise[CHUNK * MAX_PULSE + 2 * NOISE_GROUP];
+    uint32_t rate = chain.samples_per_cycle;
     for (uint32_t done = 0; done < cycles; done += CHUNK) {
         uint32_t count = cycles - done < CHUNK ? cycles - done : CHUNK;
+        uint64_t start = ((uint64_t)first + done) * rate;
+        uint32_t skip = start % NOISE_GROUP, samples = (count * rate + BLOCK - 1) / BLOCK * BLOCK;
+        for (uint32_t i = 0; i < skip + samples; i += NOISE_GROUP) {
+            /* Making noise needs no memory, so let the levels and the codes arrive meanwhile. */
+            for (uint32_t line = i; line < i + NOISE_GROUP; line += 32) {
+                __builtin_prefetch(levels + done + line);
+                __builtin_prefetch(codes + line, 1);
+            }
+            make_noise(key, (start + i) / NOISE_GROUP, chain.noise, noise + i);
+        }
         shape(&chain, levels + done, count, signal);
-        for (uint32_t i = 0; i < count * chain.samples_per_cycle; i += BLOCK) {
-            Floats noise = chain.noise * gaussian(key, index);
-            Codes block =
-                round_to_codes(block_at(signal + i) + (chain.offset + 0.5f) + noise, chain.top);
+        for (uint32_t i = 0; i < samples; i += BLOCK, codes += BLOCK) {
+            Floats voltage = block_at(signal + i) + block_at(noise + skip + i);
+            Codes block = clip(voltage + (chain.offset + 0.5f), chain.top);
             memcpy(codes, &block, sizeof block);
-            codes += BLOCK;
-            index += BLOCK;
         }
     }
 }

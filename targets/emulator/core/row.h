@@ -10,7 +10,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define VECTOR(type, name)                                                                         \
     typedef type name __attribute__((vector_size(sizeof(type) * LANES),                            \
-                                     aligned(LANES < 32 ? sizeof(type) : 64)))
+                                     aligned(LANES < 32 ? sizeof(type) * LANES : 64)))
 #define CONVERT __builtin_convertvector
 #define EACH_LANE(lane) for (unsigned lane = 0; lane < LANES; lane++)
 
@@ -103,10 +103,13 @@ INLINE bool any(Row row)
 #endif
 }
 
+#define EIGHT_FROM(n) n, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7
+static const uint32_t NATURALS[] = {EIGHT_FROM(0),  EIGHT_FROM(8),  EIGHT_FROM(16), EIGHT_FROM(24),
+                                    EIGHT_FROM(32), EIGHT_FROM(40), EIGHT_FROM(48), EIGHT_FROM(56)};
+
 INLINE Row lane_numbers(void)
 {
     Row numbers;
-    EACH_LANE (lane)
-        numbers[lane] = lane;
+    __builtin_memcpy(&numbers, NATURALS, sizeof numbers);
     return numbers;
 }

@@ -33,6 +33,9 @@ static void scatter(Machine *m, uint32_t offset)
             size_t position = (size_t)lane * m->panel.stride + offset + cycles[lane];
             traces[i] = running[lane] ? m->panel.levels + position : discarded;
             wanted |= running[lane];
+            /* The host's own prefetcher cannot follow so many streams. */
+            __builtin_prefetch(m->panel.levels + position + 2 * STAGE_CYCLES, 1, 2);
+            __builtin_prefetch(m->panel.levels + position + 5 * STAGE_CYCLES / 2, 1, 2);
         }
         for (unsigned cycle = 0; wanted && cycle < m->staged; cycle += 8) {
             Eight block[8], other[8];
