@@ -55,7 +55,7 @@ class Baseline(BaseModel):
             detail = error.errors()[0]
             where = ".".join(map(str, detail["loc"])) or "the file"
             raise LeaklabError(
-                f"The baseline {path} is not the report.json of an audit ({where}: {detail['msg']})."
+                f"The baseline {path} is not an audit's report.json ({where}: {detail['msg']})."
             ) from None
         if baseline.format > SCHEMA:
             raise LeaklabError(f"The baseline {path} is from a newer leaklab. Upgrade this one.")

@@ -16,7 +16,7 @@ BLOCK = 256
 _SHUFFLE = 32  # Each run of so many traces holds every class and half equally often.
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Trial:
     """The plan for one trace. `half` splits each class in two, for the control tests."""
 
@@ -45,7 +45,7 @@ class Plan:
     @cached_property
     def fixed_secret(self) -> int:
         """The fixed class's secret, unless one is given."""
-        return self.operation.random_secret(Random(f"{self.seed} fixed"))
+        return self.operation.fixed_secret(Random(f"{self.seed} fixed"))
 
     def fixed_inputs(self, rng: Random) -> Values:
         if self.values:

@@ -160,7 +160,7 @@ class _Captured:
     def __init__(
         self, recorder: Recorder, image: Image, model: LeakageModel | None, path: bytes | None
     ) -> None:
-        self._recorder = recorder
+        self._recorder, self._simulated = recorder, Device(image.firmware)
         self.method = recorder.method
         self.attachments = _attachments(image.elf, path)
         self.provenance = image.firmware.provenance() | {
@@ -175,6 +175,7 @@ class _Captured:
         with usb_errors():
             for trial in trials:
                 codes, run = self._recorder.record(trial.index, trial.inputs)
+                self._simulated.compare_with_reference([run])
                 yield Trace(trial, run, codes)
 
     def take_tally(self) -> dict[str, Any]:

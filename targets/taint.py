@@ -16,6 +16,8 @@ class Trail:
     """The name of each `Site.input`."""
     released: int | None
     """A hash of what the run declassified, if anything."""
+    used: set[str]
+    """The secret inputs that it read."""
 
 
 def follow(device: Device, inputs: Values) -> Trail:
@@ -41,4 +43,5 @@ def follow(device: Device, inputs: Values) -> Trail:
         secrets.append("the random source")
     while call.advance():
         pass
-    return Trail(call.finish(check=False)[0], tracker.sites(), secrets, tracker.released)
+    used = {name for number, name in enumerate(secrets) if number in tracker.used}
+    return Trail(call.finish(check=False)[0], tracker.sites(), secrets, tracker.released, used)

@@ -26,6 +26,7 @@ class Evidence:
         self._source = device.source
         trails = Trails(device, survey)
         self.followed, self.declassifies = len(trails), trails.declassifies
+        self.unread = trails.unread
         self._steered = {(each.kind, each.site.point): each for each in trails.steered()}
         self._differences: dict[tuple[Kind, Point], Difference] = {}
         self.excused: set[Kind] = set()
@@ -40,8 +41,9 @@ class Evidence:
                     self.excused.add(difference.kind)
 
     def findings(self, kind: Kind) -> list[Finding]:
-        """One for each line, with a witness if the line has any."""
+        """One for each line, with a witness if the line has any. Causes come before effects."""
         seen = [self._witnessed(d) for d in self._differences.values() if d.kind == kind]
+        seen.sort(key=lambda found: found.secret is None)
         rest = [s for k, s in self._steered.items() if k[0] == kind and k not in self._differences]
         rest.sort(key=lambda each: not each.witness)
         return one_per_line([*seen, *map(self._tainted, rest)])
@@ -63,7 +65,10 @@ class Evidence:
         }
         point, message = (difference.pc, difference.calls), messages[difference.kind]
         inputs = [in_hex(values) for values in difference.inputs]
-        return self._finding(point, message, inputs, self._steered.get((difference.kind, point)))
+        steered = self._steered.get((difference.kind, point))
+        if not steered and any(kind == "branch" for kind, _ in self._steered):
+            message += " No secret value reaches it: this follows from an earlier secret branch."
+        return self._finding(point, message, inputs, steered)
 
     def _tainted(self, steered: Steered) -> Finding:
         message = _MESSAGES[steered.site.use]

@@ -9,8 +9,11 @@ from leaklab.targets.device import Device
 
 def judge_execution(device: Device, survey: Survey) -> dict[str, Check]:
     """A check passes only if the surveyed runs agree and taint finds nothing."""
-    judge = _Judge(survey, Evidence(device, survey))
-    return {"time": judge.time(), "flow": judge.flow(), "address": judge.address()}
+    evidence = Evidence(device, survey)
+    judge = _Judge(survey, evidence)
+    checks = {"time": judge.time(), "flow": judge.flow(), "address": judge.address()}
+    checks["flow"].evidence = {"declassifies": evidence.declassifies, "unread": evidence.unread}
+    return checks
 
 
 class _Judge:

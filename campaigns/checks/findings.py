@@ -1,7 +1,9 @@
 """From an instruction to a finding on a source line."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -16,6 +18,7 @@ from leaklab.targets.operations import Values
 from leaklab.targets.source import Frame, SourceMap
 
 _MAX_SOURCE_BYTES = 16 << 20
+_EPILOGUE = re.compile(r"v?pop|bx |\S+ (sp|r7),")
 _PATH_END = 16  # Instructions shown from each end of a path.
 
 
@@ -68,8 +71,16 @@ def in_hex(values: Values) -> dict[str, str]:
 def _blame(source: SourceMap, pc: int, calls: Sequence[int]) -> tuple[Frame, list[Frame]]:
     """The innermost frame in the user's own source, and all the frames."""
     frames = [frame for address in (pc, *reversed(calls)) for frame in source.frames(address)]
+    if _text(frames[0]) == "}" and not _EPILOGUE.match(source.instruction(pc)):
+        frames[0] = _statement_before(frames[0])
     own = (f for f in frames if _text(f) and not (f.file or "").startswith(f"{RUNTIME}{os.sep}"))
     return next(chain(own, (frame for frame in frames if frame.file)), frames[0]), frames
+
+
+def _statement_before(brace: Frame) -> Frame:
+    """gcc puts the instruction that makes a function's result on its closing brace."""
+    above = (replace(brace, line=line) for line in range((brace.line or 0) - 1, 0, -1))
+    return next((frame for frame in above if _text(frame) not in ("}", "")), brace)
 
 
 def _text(frame: Frame) -> str | None:

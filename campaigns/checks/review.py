@@ -1,4 +1,4 @@
-"""Gives each finding an identity that survives moved lines, and applies a manifest's acceptances."""
+"""Gives each finding an identity that survives moved lines, and applies acceptances."""
 
 import hashlib
 import re
@@ -31,6 +31,10 @@ def review(result: Result, manifest: Manifest) -> Result:
             found.accepted = acceptance.reason
         if not matching:
             result.notes.append(f"accept[{index}], for {acceptance.function}, matches no finding.")
+    if manifest.arguments and (unread := result.checks["flow"].evidence["unread"]):
+        result.notes.append(
+            f"No run read {', '.join(unread)}. Check the order of the arguments, and their values."
+        )
     if manifest.arguments and not (manifest.reference or manifest.vectors):
         result.notes.append(_UNCHECKED)
     return result

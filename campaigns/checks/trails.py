@@ -61,6 +61,12 @@ class Trails:
     def declassifies(self) -> bool:
         return any(trail.released is not None for trail in self._trails.values())
 
+    @property
+    def unread(self) -> list[str]:
+        """The secret inputs that no run read."""
+        trails = list(self._trails.values())
+        return [name for name in trails[0].secrets if all(name not in t.used for t in trails)]
+
     def release_alike(self, first: Run, second: Run) -> bool:
         """Whether two witnesses declassified the same values, and so ought to behave alike."""
         return self._trails[_way(first)].released == self._trails[_way(second)].released

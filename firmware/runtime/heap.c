@@ -11,7 +11,7 @@ typedef struct {
 } header;
 
 enum { UNITS = HEAP_BYTES / sizeof(header) };
-static header heap[UNITS];
+static _Alignas(8) header heap[UNITS];
 
 /* Returning NULL would send the library down its error path, and that would be judged instead. */
 __attribute__((noinline, noreturn)) void leaklab_heap_is_full(void)

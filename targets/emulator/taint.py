@@ -110,6 +110,13 @@ class Tracker:
         """A hash of the declassified values; None if nothing tainted was declassified."""
         return int(self._state["release_hash"]) if self._state["releases"] else None
 
+    @property
+    def used(self) -> set[int]:
+        """The numbers of the inputs that some instruction has touched."""
+        nodes = self._state["nodes"][: self._state["node_count"] + 1]
+        origins = self._state["sites"]["origin"][: self._state["site_count"]]
+        return {*nodes["tag"][nodes["link"] != 0].tolist(), *nodes["tag"][origins].tolist()}
+
     def sites(self) -> list[Site]:
         """In the order in which the run first reached them."""
         state = self._state

@@ -80,6 +80,10 @@ class Operation(ABC):
     def random_secret(self, rng: Random) -> int:
         return rng.randrange(1, self.modulus)
 
+    def fixed_secret(self, rng: Random) -> int:
+        """For the fixed class of a power test."""
+        return self.random_secret(rng)
+
     def edge_secrets(self) -> list[int]:
         """Secrets that show leaks and faults which random ones miss."""
         return edge_values(self.modulus)

@@ -64,6 +64,11 @@ class Custom(Operation):
     def random_secret(self, rng: Random) -> int:
         return self._pack(self._random_values(rng))
 
+    def fixed_secret(self, rng: Random) -> int:
+        """Mostly zeros. A word of average weight would draw the mean power of random ones."""
+        sparse = self.random_secret(rng) & self.random_secret(rng) & self.random_secret(rng)
+        return self._pack(self._unpack(sparse))
+
     def edge_secrets(self) -> list[int]:
         """Each secret at its edges in turn, and beside what it may be compared with; then all."""
         base = self._random_values(Random(0))
