@@ -25,7 +25,7 @@ ROOT = Path(__file__).parents[2]
 ODD = [modulus for modulus in MODULI if modulus.m % 2]
 
 needs_peers = pytest.mark.skipif(
-    not (ROOT / "build" / "third-party").is_dir(), reason="examples/fetch.py has not been run"
+    not (ROOT / "build" / "third-party").is_dir(), reason="`make libraries` has not been run"
 )
 
 
@@ -43,7 +43,7 @@ def inverse(x, m):
 
 
 def peer(name, **options):
-    return emulated(ROOT / "examples" / f"{name}.toml", **options)
+    return emulated(ROOT / "examples" / "libraries" / f"{name}.toml", **options)
 
 
 def cycles(device):

@@ -10,8 +10,11 @@
 #error "modinv32 takes moduli of at most 256 bits"
 #endif
 
-/* The crate renames the library's symbols. */
+#ifdef ORIGINAL_NAMES
+#define SECP256K1(name) secp256k1_##name
+#else /* The crate renames the library's symbols. */
 #define SECP256K1(name) rustsecp256k1_v0_11_##name
+#endif
 #define LIMBS 9
 #define LIMB_MASK 0x3fffffff
 
