@@ -1,0 +1,137 @@
+"""Taint never says too little: on random programs, no secret can change a bit that it calls clean."""
+
+import re
+from random import Random
+
+import numpy as np
+import pytest
+
+from leaklab.targets.emulator import native
+from leaklab.targets.emulator.taint import Tracker, Use
+from support.oracle import CODE, RAM, assemble, machine_for, run_to_end
+
+PROGRAMS, STATES, STRIDE = 1200, 2, 64
+FLAGS = 0xF80F0000
+DATA, POINTER = [0, 1, 2, 3], 6
+EDGES = [0, 1, 2, 31, 32, 33, 0xFF, 0x8000, 0xFFFF, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF]
+
+# Braces hold choices. R is any data register, # a small number, and ? where a condition goes.
+SHIFT = "{|, lsl #|, lsr #|, asr #|, ror #|, rrx}"
+TEMPLATES = [
+    *["{and|bic|orr|orn|eor|add|adc|sub|sbc|rsb}{s|}? R, R, R" + SHIFT] * 6,
+    "{and|bic|orr|eor|add|adc|sub|sbc|rsb}{s|}? R, R, {0|1|255|0x80000000|0xFF00FF00}",
+    *["{cmp|cmn|tst|teq}? R, {R|#}"] * 2,
+    *["{lsl|lsr|asr|ror}{s|}? R, R, {R|R|#}"] * 2,
+    "{mov|mvn|rev|rev16|revsh|rbit|clz|uxtb|uxth|sxtb|sxth|uxtb16|sxtb16}? R, R",
+    "{uxtab|sxtah|uxtab16|sel|qadd|qdsub|usad8|uadd8|ssub16|uqsub8|shadd16|uasx}? R, R, R",
+    "{ubfx|sbfx|bfi}? R, R, {0|3|16}, {1|8|16}",
+    "{pkhbt? R, R, R, lsl 8|movt? R, 77|ssat? R, 8, R|usat16? R, 4, R}",
+    "{mul|smulbt|smuad|smulwb|smmul|udiv|sdiv}? R, R, R",
+    "{mla|mla|mls|smlabb|smlad|smmla|usada8}? R, R, R, R",
+    *["{umull|umlal|umaal|umaal|smull|smlal|smlalbb|smlald}? {r0, r1|r3, r2}, R, R"] * 2,
+    "{mrs? R, apsr|msr? apsr_nzcvq, R|vmov? s1, R|vmov? R, s1|vmov? r0, r1, s0, s1}",
+    *["{str|strh|strb|ldr|ldrh|ldrb|ldrsh|ldrsb}? R, [r6, {0|1|2|3|4|6}]"] * 3,
+    "{strd|ldrd}? {r0, r1|r2, r3}, [r6]",
+    "{ldrex? R, [r6]|strex? r0, r1, [r6]}",
+]
+
+
+def instruction(rng):
+    text = re.sub(r"{(.*?)}", lambda m: rng.choice(m[1].split("|")), rng.choice(TEMPLATES))
+    text = re.sub("R", lambda _: f"r{rng.choice(DATA)}", text)
+    text = text.replace("#", str(rng.choice([1, 2, 8, 31])))
+    if rng.random() < 0.85:
+        return text.replace("?", "")
+    condition = rng.choice(["eq", "ne", "cs", "mi", "vs", "hi", "ls", "ge", "lt", "gt"])
+    return f"it {condition}; {text.replace('?', condition)}"
+
+
+def some_bits(rng):
+    sparse = rng.getrandbits(32) & rng.getrandbits(32) & rng.getrandbits(32)
+    return rng.choice([0, 0, 0, 1 << rng.randrange(32), 0xFF, 0xFFFF0000, 0xFFFFFFFF, sparse])
+
+
+def test_random_programs(tmp_path):
+    rng, variants = Random(0), np.random.default_rng(0)
+    programs = [[instruction(rng) for _ in range(rng.randint(1, 4))] for _ in range(PROGRAMS)]
+    text = "".join(
+        f"{'; '.join(p)}; ldm r6, {{r7-r9}}; bx lr\n.balign {STRIDE}\n" for p in programs
+    )
+    code = assemble(tmp_path, text)
+    one, many = (machine_for(code, ram=bytes(16), single=single) for single in (True, False))
+    rows, clean_bits = [*DATA, native.APSR], 0
+    for index, program in list(enumerate(programs)) * STATES:
+        values = np.array(
+            [rng.choice([rng.choice(EDGES), rng.getrandbits(32)]) for _ in rows], "u4"
+        )
+        masks = np.array([some_bits(rng) for _ in rows], "u4")
+        values[-1] &= FLAGS
+        masks[-1] = FLAGS & rng.getrandbits(32) & rng.getrandbits(32)
+        secrets = variants.integers(1 << 32, size=(len(rows), many.lanes), dtype="u4")
+        secrets[:, :32] = -(np.arange(32) >> np.arange(len(rows))[:, None] & 1)  # Every extreme.
+        for machine, flips in ((one, 0), (many, (secrets ^ values[:, None]) & masks[:, None])):
+            machine.start(CODE + STRIDE * index, RAM, lanes=machine.lanes)
+            machine.registers[rows] = values[:, None] ^ flips
+            machine.registers[POINTER] = RAM
+        tracker = Tracker(one)
+        for row, mask in zip(rows, masks.tolist(), strict=True):
+            tracker.mark_register(row, mask, 0)
+        run_to_end(one)
+        run_to_end(many)
+
+        changed = np.bitwise_or.reduce(many.registers ^ one.registers, axis=1)
+        assert not (changed & ~tracker.registers).any(), (program, values, masks)
+        uses = {site.use for site in tracker.sites()}
+        if not uses & {Use.LATENCY, Use.SKIPPED_CYCLES, Use.SKIPPED_ACCESS}:
+            assert (many.cycles == one.cycles).all(), program
+            assert (many.hashes[:, :3] == one.hashes[:, :3]).all(), program
+        clean_bits += sum(32 - int(bits).bit_count() for bits in tracker.registers[DATA])
+    assert clean_bits > PROGRAMS * STATES * 32 * len(DATA) / 3
+
+
+@pytest.mark.parametrize(
+    ("text", "secret", "tainted"),
+    [
+        ("and r0, r0, 0xF0", 0xFF, 0xF0),
+        ("orr r0, r0, 0xF0", 0xFF, 0x0F),
+        ("eor r0, r0, r0", 0xFFFFFFFF, 0),
+        ("add r0, r0, 1", 0xFF, 0x1FF),
+        ("lsl r0, r0, 30", 0xFF, 0xC0000000),
+        ("sxtb r0, r0", 0x80, 0xFFFFFF80),
+        ("mov r1, 12; mul r0, r0, r1", 0x0C, 0xFC),
+        ("str r0, [r6]; strb r1, [r6]; ldr r0, [r6]", 0xFFFF, 0xFF00),
+        ("cmp r0, 256; mov r0, 0; adc r0, r0, 0", 0xFF, 0),
+        ("cmp r0, 255; mov r0, 0; adc r0, r0, 0", 0xFF, 1),
+    ],
+)
+def test_precision(tmp_path, text, secret, tainted):
+    assert tracked(tmp_path, text, secret).registers[0] == tainted
+
+
+@pytest.mark.parametrize(
+    ("text", "uses"),
+    [
+        ("cbz r0, 1f; nop; 1:", {Use.BRANCH}),
+        ("orr r0, r0, 2; cbz r0, 1f; nop; 1:", set()),
+        ("cmp r0, 1; it eq; bxeq lr", {Use.BRANCH}),
+        ("push {lr}; cmp r0, 1; it eq; popeq {pc}; add sp, 4", {Use.BRANCH}),
+        ("cmp r0, 1; it eq; moveq r1, 2", {Use.PREDICATE}),
+        ("cmp r0, 1; it eq; ldreq r1, [r6]", {Use.SKIPPED_ACCESS, Use.SKIPPED_CYCLES}),
+        ("cmp r0, 1; it eq; udiveq r1, r2, r3", {Use.SKIPPED_CYCLES}),
+        ("tbb [pc, r0]; .byte 1, 1", {Use.ADDRESS, Use.TARGET}),
+        ("add r1, lr, r0; push {r1}; pop {pc}", {Use.TARGET}),
+        ("sub sp, sp, r0; push {r1}", {Use.ADDRESS}),
+    ],
+)
+def test_sites(tmp_path, text, uses):
+    assert {site.use for site in tracked(tmp_path, text, 1).sites()} == uses
+
+
+def tracked(folder, text, secret):
+    machine = machine_for(assemble(folder, f"{text}\nbx lr"), single=True)
+    machine.start(CODE, RAM + 64)
+    machine.registers[POINTER] = RAM
+    tracker = Tracker(machine)
+    tracker.mark_register(0, secret, 0)
+    run_to_end(machine)
+    return tracker
