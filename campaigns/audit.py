@@ -52,12 +52,14 @@ def audit(
     *,
     require: str | Iterable[str] = DEFAULT_GATE,
     baseline: Path | None = None,
+    attacks: int = 0,
     out: Path | None = None,
     progress: Progress = quiet,
 ) -> Report:
     """Build, run and judge each target, and write the report's files into `out`.
 
-    `baseline` is an earlier report.json, whose findings do not fail the gate.
+    `baseline` is an earlier report.json, whose findings do not fail the gate. A built-in whose
+    steps an attack knows is also attacked on `attacks` secrets.
     Bad input raises LeaklabError before anything is simulated. Code that faults or gives a wrong
     answer gets a result with an `error`, and the other targets are still judged.
     """
@@ -71,7 +73,13 @@ def audit(
     results = []
     for number, target in enumerate(targets):
         label = f"Auditing {target.name} ({number + 1} of {len(targets)})"
-        results.append(auditors.pop(0).run(part(progress, number, len(targets), label)))
+        auditor = auditors.pop(0)
+        result = auditor.run(part(progress, number, len(targets), label))
+        if attacks > 0 and not result.error:
+            from leaklab.campaigns.attacks.summary import try_attacks  # Slow to import.
+
+            result.attacks = try_attacks(auditor, attacks)
+        results.append(result)
     return gate.report(results)
 
 

@@ -71,7 +71,7 @@ class _Replay:
         call.start([self.inputs])
         while call.advance():
             parts.append(call.machine.samples(0, [0])[0].astype(np.float32))
-        return np.concatenate(parts)[self.cycles]
+        return np.asarray(np.concatenate(parts)[self.cycles])
 
     def observe(self, measured: Floats) -> Observation:
         """A term's feature is the output of a model that has this term alone."""

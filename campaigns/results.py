@@ -89,6 +89,24 @@ class Check(BaseModel):
     evidence: dict[str, Any] = {}
 
 
+class Attack(BaseModel):
+    """How often an attack recovered the whole secret, from one trace each time."""
+
+    method: str
+    attempts: int
+    recovered: int
+    wrong: int
+    """Secrets that it gave and that are not the true one. The other attempts gave none."""
+    noise: float
+    training_traces: int | None = None
+    accuracy: float | None = None
+    """The share of single decisions read rightly, and the share that guessing gets."""
+    chance: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.recovered} of {self.attempts}, {self.method}"
+
+
 class Cycles(BaseModel):
     min: int
     max: int
@@ -119,6 +137,8 @@ class Result(BaseModel):
     error: str | None = None
     cycles: Cycles | None = None
     checks: dict[str, Check] = {}
+    attacks: list[Attack] = []
+    """They stand beside the verdicts, and change none."""
     setup: dict[str, Any] = {}
     """How it was built and run."""
     notes: list[str] = []

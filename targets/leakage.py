@@ -5,7 +5,7 @@ import math
 import textwrap
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -104,7 +104,8 @@ def load_model(name: str, noise: float | None = None) -> LeakageModel:
 
 def save_model(model: LeakageModel, path: Path, comment: str = "") -> None:
     """Write the file that `load_model` reads, without the terms that are unused."""
-    keys = {"format": model.format} | model.model_dump(exclude={"name"}, exclude_defaults=True)
+    keys: dict[str, Any] = {"format": model.format}
+    keys |= model.model_dump(exclude={"name"}, exclude_defaults=True)
     tables = {name: keys.pop(name) for name in list(keys) if isinstance(keys[name], dict)}
     lines = [f"# {line}" for line in textwrap.wrap(comment, 98)]
     for heading, table in [(None, keys), *tables.items()]:

@@ -27,8 +27,10 @@ class Echoes:
 
     def predict(self, causes: Floats) -> Floats:
         mixed = self.weights.T.astype(np.float32) @ causes
-        total: Floats = sum(_delayed(row, lag) for row, lag in zip(mixed, self.lags, strict=True))  # type: ignore[assignment]
-        return total + self.mean
+        total = np.full(causes.shape[1], self.mean)
+        for row, lag in zip(mixed, self.lags, strict=True):
+            total += _delayed(row, lag)
+        return total
 
 
 @dataclass(frozen=True)
@@ -68,13 +70,13 @@ def fit_data(data: Floats, samples: Floats, contexts: Indices, taps: int) -> Dat
     gram, cross = _products(steps[1:], steps[0], range(-MAX_PHASE, MAX_PHASE + taps))
     columns = np.arange(len(cross)).reshape(len(data), -1)
 
-    def attempt(phase: int, sign: int, floor: float) -> tuple[float, Floats, Floats]:
+    def attempt(phase: int, sign: int, floor: float = 0) -> tuple[float, Floats, Floats]:
         chosen = columns[:, MAX_PHASE + phase :][:, :taps].ravel()
         return _alternate(gram[np.ix_(chosen, chosen)], sign * cross[chosen], taps, floor)
 
     choices = [(phase, sign) for phase in range(-MAX_PHASE, MAX_PHASE + 1) for sign in (-1, 1)]
-    phase, sign = max(choices, key=lambda choice: attempt(*choice, 0)[0])
-    _, free, shape = attempt(phase, sign, 0)
+    phase, sign = max(choices, key=lambda choice: attempt(*choice)[0])
+    _, free, shape = attempt(phase, sign)
     if not free.any():
         raise ValueError("Nothing in the traces varies with the data.")
     _, weights, shape = attempt(phase, sign, FLOOR * free.max())

@@ -47,8 +47,8 @@ def track(predicted: Floats, measured: Floats, start: int, variance: float) -> I
         slips = np.repeat(_cheapest_slips(errors / variance), _BLOCK)[: len(part)]
         found.append(start + np.arange(len(part)) + slips)
         start = int(found[-1][-1]) + 1
-    samples = np.concatenate([np.zeros(0, np.intp), *found])
-    return samples[: np.searchsorted(samples, len(measured))].clip(0)
+    samples: Indices = np.concatenate([np.zeros(0, np.intp), *found]).clip(0)
+    return samples[: np.searchsorted(samples, len(measured))]
 
 
 def _cheapest_slips(errors: Floats) -> Indices:
@@ -64,4 +64,4 @@ def _cheapest_slips(errors: Floats) -> Indices:
         down, same, up = row[path[-1] - 1 : path[-1] + 2].tolist()
         stays = same <= min(down, up) + SLIP_COST
         path.append(path[-1] + (0 if stays else 1 if up < down else -1))
-    return slips[np.array(path[::-1]) - 1]
+    return np.array(path[::-1], np.intp) - (_REACH + 1)

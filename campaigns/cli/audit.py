@@ -17,12 +17,16 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Traces = Annotated[int, typer.Option(help="Traces to simulate, half of each class. Decimal.")]
+Attacks = Annotated[
+    int, typer.Option(min=0, help="Attack so many secrets of each built-in that has an attack.")
+]
 
 
 @app.command()
 def demo(
     out: options.ReportFolder = Path("out/demo"),
     traces: Traces = 1000,
+    attacks: Attacks = 5,
     seed: options.Seed = 0,
     compiler: options.Compiler = None,
     as_json: options.Json = False,
@@ -31,7 +35,7 @@ def demo(
     from leaklab.campaigns.audit import Settings, demo_targets
 
     targets = demo_targets(compiler)
-    report = _audit(targets, Settings(traces, seed), None, out)
+    report = _audit(targets, Settings(traces, seed), None, out, attacks)
     show_report(report, out, as_json, details=False)
     surprises = []
     for target, result in zip(targets, report.results, strict=True):
@@ -54,6 +58,7 @@ def audit(
     compiler: options.Compiler = None,
     level: options.Level = "2",
     traces: Traces = 2000,
+    attacks: Attacks = 0,
     seed: options.Seed = 0,
     require: options.Require = None,
     baseline: options.Baseline = None,
@@ -85,7 +90,7 @@ def audit(
         )
         for name in names
     ]
-    report = _audit(targets, settings, require, out, baseline)
+    report = _audit(targets, settings, require, out, attacks, baseline)
     show_report(report, out, as_json)
     raise typer.Exit(report.status)
 
@@ -150,6 +155,7 @@ def _audit(
     settings: "Settings",
     require: list[str] | None,
     out: Path,
+    attacks: int,
     baseline: Path | None = None,
 ) -> "Report":
     from leaklab.campaigns.audit import audit
@@ -161,6 +167,7 @@ def _audit(
             settings,
             require=require or DEFAULT_GATE,
             baseline=baseline,
+            attacks=attacks,
             out=out,
             progress=show,
         )

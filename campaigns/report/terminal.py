@@ -35,11 +35,13 @@ def verdict_table(report: Report) -> Table:
     table.add_column("cycles", justify="right", no_wrap=True)
     for gate in gates:
         table.add_column(GATE_NAMES[gate], no_wrap=True)
+    if any(result.attacks for result in report.results):
+        table.add_column("secrets from one trace")
     for result in report.results:
         verdicts = [label(result, gate) for gate in gates]
         cells = [Text(verdict, _STYLES.get(verdict, "")) for verdict in verdicts]
         cycles = f"{result.cycles.max:,}" if result.cycles else ""
-        table.add_row(Text(result.name), cycles, *cells)
+        table.add_row(Text(result.name), cycles, *cells, *map(str, result.attacks[:1]))
     return table
 
 

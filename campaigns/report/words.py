@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from leaklab.campaigns.results import Finding, Report, Result
+from leaklab.campaigns.results import Attack, Finding, Report, Result
 
 OUTCOMES = (
     "The gate holds.",
@@ -92,11 +92,26 @@ def explain(result: Result) -> list[str]:
         )
     constant = all(result.verdict(check) == "pass" for check in LEAKS)
     if constant:
+        declassifies = result.checks["flow"].evidence.get("declassifies")
         words.append(
             "It is constant-time on this core, as compiled here: cycles, branches and addresses "
-            "do not follow the secret, beyond any values that it declassifies."
+            "do not follow the secret"
+            + (", beyond the values that it declassifies." if declassifies else ".")
         )
-    return [*words, *_power(result, constant)]
+    return [*words, *_power(result, constant), *map(_attack, result.attacks)]
+
+
+def _attack(attack: Attack) -> str:
+    text = (
+        f"At noise {attack.noise:.3g}, {attack.method} recovered {attack.recovered} of "
+        f"{attack.attempts} secrets from one trace each, and gave {attack.wrong} wrong ones."
+    )
+    if attack.accuracy is None:
+        return text
+    return (
+        f"{text} Trained on {attack.training_traces} traces of other secrets, it read "
+        f"{attack.accuracy:.1%} of the steps' decisions, where guessing gets {attack.chance:.1%}."
+    )
 
 
 def _power(result: Result, constant: bool) -> list[str]:

@@ -1,0 +1,1 @@
+"""Profiled attacks: learn from traces with known secrets, then read a secret from one trace."""

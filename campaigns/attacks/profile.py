@@ -1,0 +1,177 @@
+"""Profiled attacks on stored traces. A trace's own secret serves only to score the attack."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from leaklab.analysis.profiling.classifiers import METHODS, Method
+from leaklab.analysis.profiling.profile import Profile, train
+from leaklab.analysis.profiling.schemes import OVER, SCHEMES
+from leaklab.analysis.profiling.search import CANDIDATES, Floats, Found
+from leaklab.campaigns.attacks.profile_traces import (
+    Example,
+    Simulation,
+    scheme_for,
+    stored_examples,
+)
+from leaklab.campaigns.attacks.spa_traces import modulus_of
+from leaklab.campaigns.progress import Progress, quiet
+from leaklab.campaigns.stored.firmware import stored_firmware
+from leaklab.capture.store import Store
+from leaklab.targets.errors import LeaklabError, suggestion
+from leaklab.targets.moduli import modulus_name
+
+MAX_TRAINING = 10_000
+MAX_CYCLES = 1 << 28
+"""Of all training traces together, which are held in memory."""
+
+_USUAL_CYCLES, _FEWEST, _MOST = 1 << 24, 8, 1000
+_TRAINING_SEEDS = 0x9E3779B97F4A7C15  # Keeps simulated training secrets apart from attacked ones.
+
+
+@dataclass(frozen=True)
+class Training:
+    """How to train. By default, on traces with about 16 million cycles in all."""
+
+    method: Method = "lda"
+    traces: int | None = None
+    seed: int = 0
+    shuffled: bool = False
+    """The control: each trace gets the labels of another."""
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            hint = suggestion(self.method, METHODS)
+            raise LeaklabError(f"There is no method {self.method!r}. {hint}")
+        if self.traces is not None and not 2 <= self.traces <= MAX_TRAINING:
+            raise LeaklabError(f"Training takes from 2 to {MAX_TRAINING:,} traces.")
+
+    def on(self, examples: Iterable[Example], name: str, modulus: int) -> Profile:
+        scheme, known = scheme_for(name), self._distinct(examples)
+        secrets = list(known)[self.shuffled :] + list(known)[: self.shuffled]
+        return train(scheme, modulus, list(known.values()), secrets, self.method, seed=self.seed)
+
+    def on_simulation(self, source: Simulation, name: str, threads: int | None = None) -> Profile:
+        seed = (self.seed ^ _TRAINING_SEEDS) % 2**64
+        first = next(source.examples(seed, 1, threads))
+        examples = source.examples(seed, self._count(first.trace), threads)
+        return self.on(examples, name, source.firmware.target.operation.modulus)
+
+    def _count(self, trace: Floats) -> int:
+        count = self.traces or int(np.clip(_USUAL_CYCLES // max(1, len(trace)), _FEWEST, _MOST))
+        if count * len(trace) > MAX_CYCLES:
+            raise LeaklabError(
+                f"{count:,} training traces of {len(trace):,} cycles are over the limit of "
+                f"{MAX_CYCLES:,} cycles. Use fewer, or capture a window."
+            )
+        return count
+
+    def _distinct(self, examples: Iterable[Example]) -> dict[int, Floats]:
+        """One trace of each secret: a fixed class would outweigh the others."""
+        known: dict[int, Floats] = {}
+        for trace, secret in examples:
+            if secret is None:
+                raise LeaklabError("Training traces need their secrets, in a field named x.")
+            if not len(trace):
+                raise LeaklabError(
+                    "A training trace is empty, or holds values that are not finite."
+                )
+            known.setdefault(secret, trace)
+            if len(known) >= self._count(trace):
+                break
+        return known
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The attack on one trace, and its score if the secret is known."""
+
+    found: Found | None
+    secret: int | None
+    right: int = 0
+    """Of the decisions that build the secret, those read rightly before any search,"""
+    guessed: int = 0
+    """and those that the commonest decision of the training gets right."""
+
+
+def train_for(
+    store: Store,
+    training_store: Store | None = None,
+    training: Training | None = None,
+    *,
+    modulus: str | int | None = None,
+    algorithm: str | None = None,
+    target: str | None = None,
+    samples_per_cycle: int | None = None,
+) -> Profile:
+    """A profile from `training_store`, or else from a simulation of the firmware in `store`."""
+    training, source = training or Training(), store if training_store is None else training_store
+    name, m = (
+        algorithm or source.provenance.get("name", "these traces"),
+        modulus_of(source, modulus),
+    )
+    if training_store is not None:
+        _check_same_firmware(store, training_store)
+        return training.on(stored_examples(training_store, m, samples_per_cycle), name, m)
+    if store.provenance["origin"] not in ("simulated", "virtual"):
+        raise LeaklabError(
+            "These traces were not simulated here, so simulated ones would not match them. "
+            "Give --train with traces of known secrets from the same set-up, or --profile."
+        )
+    scheme_for(name)
+    return training.on_simulation(Simulation.like(store, stored_firmware(store, target)), name)
+
+
+def recover_secrets(
+    store: Store,
+    profile: Profile,
+    modulus: str | int | None = None,
+    *,
+    traces: int | None = None,
+    samples_per_cycle: int | None = None,
+    candidates: int = CANDIDATES,
+    progress: Progress = quiet,
+) -> list[Found | None]:
+    """The secret of each trace, from that trace and the profile alone; None where that fails."""
+    if (modulus or "modulus" in store.provenance) and modulus_of(store, modulus) != profile.modulus:
+        raise LeaklabError(f"The profile is for another modulus: {modulus_name(profile.modulus)}.")
+    if candidates < 1 or (traces is not None and traces < 1):
+        raise LeaklabError("The numbers of traces and of candidates must be at least 1.")
+    count, found = min(len(store), traces or len(store)), list[Found | None]()
+    examples = islice(stored_examples(store, profile.modulus, samples_per_cycle), traces)
+    for attempt in attack(profile, examples, candidates):
+        found.append(attempt.found)
+        progress(len(found) / count, "Reading the decisions")
+    return found
+
+
+def attack(
+    profile: Profile, examples: Iterable[Example], candidates: int = CANDIDATES
+) -> Iterator[Attempt]:
+    for trace, secret in examples:
+        probabilities = profile.probabilities(trace)
+        found = profile.search(probabilities, candidates)
+        if any(profile.has_seen(x) for x in (secret, found and found.secret) if x):
+            raise LeaklabError(
+                "An attacked secret is among the training secrets, which would flatter the attack. "
+                "Capture the two sets with different seeds."
+            )
+        yield _scored(profile, probabilities, found, secret)
+
+
+def _scored(profile: Profile, odds: Floats, found: Found | None, secret: int | None) -> Attempt:
+    if secret is None:
+        return Attempt(found, None)
+    truth = SCHEMES[profile.scheme].decisions(profile.modulus, secret, profile.modulus.bit_length())
+    read = np.pad(odds.argmax(axis=1), (0, len(truth)), constant_values=OVER - 1)[: len(truth)]
+    return Attempt(
+        found, secret, int(sum(read == truth)), int(sum(truth == profile.prior.argmax()))
+    )
+
+
+def _check_same_firmware(first: Store, second: Store) -> None:
+    digests = {store.provenance.get("firmware_sha256") for store in (first, second)}
+    if len(digests - {None}) > 1:
+        raise LeaklabError(f"{first.path} and {second.path} hold traces of different firmware.")
