@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from leaklab.targets.source import SourceMap
 _USUAL_SEED = 0x452821E638D01377BE5466CF34E90C6C  # For runs whose inputs bring none.
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Run:
     """One finished call."""
 
@@ -219,21 +220,17 @@ class Call:
     def finish(self, *, check: bool = True) -> list[Run]:
         """The runs. With `check`, a wrong result raises FirmwareError."""
         operation, machine = self._device.operation, self.machine
-        buffers = {
-            argument: machine.read(self._device.layout.buffers[argument.name], argument.size)
-            for argument in operation.arguments
-            if argument.is_written
-        }
-        lanes = zip(
-            machine.registers[0].tolist(),
-            machine.cycles.tolist(),
-            machine.hashes.tolist(),
-            strict=True,
-        )
+        written: list[Values] = [{} for _ in self._inputs]
+        for argument in filter(attrgetter("is_written"), operation.arguments):
+            data = machine.read(self._device.layout.buffers[argument.name], argument.size)
+            for outputs, contents in zip(
+                written, data.view(f"V{argument.size}")[:, 0].tolist(), strict=True
+            ):
+                outputs[argument.name] = argument.decode(contents)
+        columns = (machine.registers[0], machine.cycles, machine.hashes)
+        lanes = zip(self._inputs, written, *(column.tolist() for column in columns), strict=True)
         runs = []
-        for lane, (returned, cycles, hashes) in enumerate(lanes):
-            inputs = self._inputs[lane]
-            outputs = {a.name: a.decode(data[lane].tobytes()) for a, data in buffers.items()}
+        for inputs, outputs, returned, cycles, hashes in lanes:
             result = operation.result(outputs, returned)
             if check and not operation.is_right(inputs, result):
                 error = self._wrong(inputs, result)

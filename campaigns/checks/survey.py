@@ -23,9 +23,11 @@ class Survey:
 
     def add(self, runs: Iterable[Run], witnesses: int = _WITNESSES) -> None:
         """Count the runs, and keep those that differ until each part has `witnesses`."""
+        last = None
         for run in runs:
             self.cycles[run.cycles] += 1
-            self._consider(run, witnesses)
+            if last != (last := (run.cycles, run.signature)):
+                self._consider(run, witnesses)
 
     def merge(self, later: "Survey") -> None:
         self.cycles.update(later.cycles)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from numpy.typing import NDArray
@@ -31,17 +32,23 @@ def figure(
     *,
     panels: int = 1,
     size: tuple[float, float] = (10, 2.4),
+    fit: bool = True,
 ) -> Figure:
-    """Calls `draw` with the axes of each panel, which stand side by side."""
+    """Calls `draw` with the axes of each panel, which stand side by side.
+
+    To `fit` the margins to the labels takes most of the time. Short labels can do without.
+    """
     image = io.BytesIO()
     with _DRAWING:
-        canvas = Canvas(figsize=size, dpi=120, layout="constrained")
+        canvas = Canvas(figsize=size, dpi=120, layout="constrained" if fit else None)
+        if not fit:
+            canvas.subplots_adjust(0.07, 0.5 / size[1], 0.97, 1 - 0.3 / size[1], wspace=0.2)
         axes = list(canvas.subplots(1, panels, squeeze=False)[0])
         for panel in axes:
             panel.spines[["top", "right"]].set_visible(False)
             panel.tick_params(labelsize=9)
         draw(*axes)
-        canvas.savefig(image, format="png", metadata={"Software": None})
+        FigureCanvasAgg(canvas).print_png(image, metadata={"Software": None})
     return Figure(title=title, caption=caption, png=base64.b64encode(image.getvalue()).decode())
 
 
@@ -55,10 +62,12 @@ def cycle_histogram(counts: Mapping[int, int], unit: str = "cycles") -> Figure:
         heights = np.histogram(list(counts), edges, weights=list(counts.values()))[0]
         axes.stairs(heights, edges, fill=True, color=BLUE, baseline=0.5)
         axes.set(xlabel=unit, ylabel="runs", yscale="log", ylim=(0.5, 2 * heights.max()))
+        axes.minorticks_off()
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         _whole_numbers(axes)
 
     caption = f"Every run took {low:,} {unit}." if low == high else f"{low:,} to {high:,} {unit}."
-    return figure("Running time", caption, draw, size=(10, 1.8))
+    return figure("Running time", caption, draw, size=(10, 1.8), fit=False)
 
 
 def overlaid_traces(fixed: Traces, random: Traces) -> Figure:
@@ -79,7 +88,7 @@ def overlaid_traces(fixed: Traces, random: Traces) -> Figure:
 
     longest = max(len(trace) for trace in (*fixed, *random))
     caption = f"A few of each class: up to sample {longest:,} smoothed, and a close-up."
-    return figure("Traces", caption, draw, panels=2)
+    return figure("Traces", caption, draw, panels=2, fit=False)
 
 
 def t_curves(assessment: Assessment) -> Figure:
@@ -98,7 +107,7 @@ def t_curves(assessment: Assessment) -> Figure:
         "Welch's t, fixed against random; every peak is kept. The red lines are the threshold "
         "corrected for the number of samples, and the dotted ones the classic 4.5."
     )
-    return figure("TVLA", caption, draw, panels=len(assessment.orders))
+    return figure("TVLA", caption, draw, panels=len(assessment.orders), fit=False)
 
 
 def _means(trace: NDArray[Any], bins: int = 400) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
