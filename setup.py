@@ -21,7 +21,10 @@ FLAGS += ["-fno-sanitize=undefined", "-Wall", "-Wextra", "-Wno-psabi"]
 EMULATORS = {"single": ["-mcpu=baseline", "-DLANES=1"], "portable": ["-mcpu=baseline"]}
 if platform.machine().lower() in ("x86_64", "amd64"):
     EMULATORS["avx2"] = ["-mcpu=x86_64_v3"]
-    EMULATORS["avx512"] = ["-mcpu=x86_64_v4+avx512vpopcntdq", "-mprefer-vector-width=512"]
+    EMULATORS["avx512"] = [
+        "-mcpu=x86_64_v4+avx512vpopcntdq+avx512vnni",
+        "-mprefer-vector-width=512",
+    ]
 
 
 def library(name: str, folder: str, flags: list[str]) -> Extension:

@@ -48,21 +48,27 @@ INLINE int32_t sound_echo(Machine *m, Activity activity)
     return echo[0];
 }
 
+/* Weights fit 16 bits. Saying so lets the compiler use a cheaper multiplication. */
+INLINE Row weigh(int16_t weight, Row bits)
+{
+    return (Row)((Signed)popcount(bits) * (int32_t)weight);
+}
+
 /* Put `value` on a bus, which holds it until it is next driven. */
 INLINE void drive(Machine *m, Bus bus, Row value)
 {
     if (!m->panel.levels)
         return;
     const Weights *weights = &m->panel.weights;
-    m->level += (uint32_t)weights->weight[bus] * popcount(value) +
-                (uint32_t)weights->distance[bus] * popcount(value ^ m->bus[bus]);
+    m->level +=
+        weigh(weights->weight[bus], value) + weigh(weights->distance[bus], value ^ m->bus[bus]);
     m->bus[bus] = choose(m->active, value, m->bus[bus]);
 }
 
 INLINE void overwrite(Machine *m, Row before, Row after)
 {
     if (m->panel.levels)
-        m->level += (uint32_t)m->panel.weights.overwrite * popcount(before ^ after);
+        m->level += weigh(m->panel.weights.overwrite, before ^ after);
 }
 
 /* End a cycle. Lanes whose IT condition fails idle through it. */

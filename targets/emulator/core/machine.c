@@ -27,7 +27,8 @@ EXPORT unsigned machine_vectors(void)
         !HAS(b, bit_AVX2 | bit_BMI2))
         return 0;
     unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
-    return HAS(saved, 0xE6) && HAS(b, avx512) && HAS(c, bit_AVX512VPOPCNTDQ) ? 2 : 1;
+    return HAS(saved, 0xE6) && HAS(b, avx512) && HAS(c, bit_AVX512VPOPCNTDQ | bit_AVX512VNNI) ? 2
+                                                                                              : 1;
 #else
     return 0;
 #endif

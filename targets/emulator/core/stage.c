@@ -10,14 +10,24 @@ static void scatter(Machine *m, uint32_t offset)
         m->panel.levels[offset + m->r[CYCLES][0] + cycle] = m->stage[cycle][0];
 }
 #else
-typedef int16_t Eight __attribute__((vector_size(16), may_alias));
+/* Lanes are transposed in eights, as many side by side as one of the host's vectors holds. */
+#define FOUR_PAIRS(i) i, i + SPAN, i + 1, i + 1 + SPAN, i + 2, i + 2 + SPAN, i + 3, i + 3 + SPAN
+#if defined(__AVX512BW__) && LANES >= 32
+#define SPAN 32
+#define PAIRS(i) FOUR_PAIRS(i), FOUR_PAIRS(i + 8), FOUR_PAIRS(i + 16), FOUR_PAIRS(i + 24)
+#else
+#define SPAN 8
+#define PAIRS(i) FOUR_PAIRS(i)
+#endif
+
+typedef int16_t Span __attribute__((vector_size(2 * SPAN), may_alias));
 
 /* Three rounds of interleaving transpose eight rows of eight. */
-INLINE void interleave(Eight *to, const Eight *from)
+INLINE void interleave(Span *to, const Span *from)
 {
     for (unsigned i = 0; i < 4; i++) {
-        to[2 * i] = __builtin_shufflevector(from[i], from[i + 4], 0, 8, 1, 9, 2, 10, 3, 11);
-        to[2 * i + 1] = __builtin_shufflevector(from[i], from[i + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+        to[2 * i] = __builtin_shufflevector(from[i], from[i + 4], PAIRS(0));
+        to[2 * i + 1] = __builtin_shufflevector(from[i], from[i + 4], PAIRS(4));
     }
 }
 
@@ -25,27 +35,28 @@ INLINE void interleave(Eight *to, const Eight *from)
 static void scatter(Machine *m, uint32_t offset)
 {
     const uint32_t *cycles = lanes_of(&m->r[CYCLES]), *running = lanes_of(&m->group);
-    int16_t discarded[STAGE_CYCLES];
-    for (unsigned first = 0; first < LANES; first += 8) {
-        int16_t *traces[8];
+    int16_t *levels = m->panel.levels + offset, discarded[STAGE_CYCLES];
+    size_t stride = m->panel.stride, staged = m->staged;
+    for (unsigned first = 0; first < LANES; first += SPAN) {
+        int16_t *traces[SPAN];
         uint32_t wanted = 0;
-        for (unsigned i = 0, lane = first; i < 8; i++, lane++) {
-            size_t position = (size_t)lane * m->panel.stride + offset + cycles[lane];
-            traces[i] = running[lane] ? m->panel.levels + position : discarded;
+        for (unsigned i = 0, lane = first; i < SPAN; i++, lane++) {
+            traces[i] = running[lane] ? levels + lane * stride + cycles[lane] : discarded;
             wanted |= running[lane];
-            /* The host's own prefetcher cannot follow so many streams. */
-            __builtin_prefetch(m->panel.levels + position + 2 * STAGE_CYCLES, 1, 2);
-            __builtin_prefetch(m->panel.levels + position + 5 * STAGE_CYCLES / 2, 1, 2);
         }
-        for (unsigned cycle = 0; wanted && cycle < m->staged; cycle += 8) {
-            Eight block[8], other[8];
+        for (unsigned cycle = 0; wanted && cycle < staged; cycle += 8) {
+            Span block[8], other[8];
             for (unsigned i = 0; i < 8; i++)
-                block[i] = ((const Eight *)&m->stage[cycle + i])[first / 8];
+                block[i] = ((const Span *)&m->stage[cycle + i])[first / SPAN];
             interleave(other, block);
             interleave(block, other);
             interleave(other, block);
-            for (unsigned i = 0; i < 8; i++)
-                memcpy(traces[i] + cycle, &other[i], sizeof other[i]);
+#pragma GCC unroll 32
+            for (unsigned i = 0; i < SPAN; i++)
+                memcpy(traces[i] + cycle, (const int16_t *)&other[i % 8] + i / 8 * 8, 16);
+            /* The host's own prefetcher cannot follow so many streams. */
+            for (unsigned i = cycle / 8 % 4; i < SPAN; i += 4)
+                __builtin_prefetch(traces[i] + cycle + 2 * STAGE_CYCLES, 1, 2);
         }
     }
 }
