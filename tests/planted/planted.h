@@ -5,7 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#define CASE(name) uint32_t name(const uint32_t *s, const uint32_t *p, uint32_t *out)
+#define SPARE __attribute__((unused))
+#define CASE(name) uint32_t name(const uint32_t *s, SPARE const uint32_t *p, SPARE uint32_t *out)
 #define INLINE static inline __attribute__((always_inline))
 #define BYTES(words) ((const uint8_t *)(words))
 
