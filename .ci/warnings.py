@@ -19,7 +19,7 @@ HOST = ("analysis/", "targets/", "capture/", "campaigns/bench/")
 LEFT_OUT = ("examples/libraries/", "capture/host/upstream.c")  # They include third parties' code.
 
 # What the builds of files without a manifest define.
-HOST_FLAGS = ["-DRECORD_BYTES=8", "-DCALL_SECONDS=1", "-Wno-psabi", "-fsyntax-only"]
+HOST_FLAGS = ["-DRECORD_BYTES=64", "-DCALL_SECONDS=1", "-Wno-psabi", "-fsyntax-only"]
 HOST_FLAGS += [f"-I{Path(unicorn.__file__).with_name('include')}"]
 BOARD_FLAGS = ["-DBOARD_CLOCK_HZ=7384615u", "-DHEAP_BYTES=64", "-DLEAKLAB_FUNCTION=invert"]
 BOARD_FLAGS += [f"-I{Path('firmware/boards').resolve()}", "-fno-builtin"]

@@ -41,11 +41,14 @@ def application() -> typer.Typer:
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    for info in pkgutil.iter_modules(__path__):
+    for info in sorted(pkgutil.iter_modules(__path__), key=lambda info: info.name != "audit"):
         module = importlib.import_module(f"{__name__}.{info.name}")
         if hasattr(module, "app"):
+            for command in module.app.registered_commands:  # Else the list cuts summaries short.
+                command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
             root.add_typer(module.app)
     return root
 
