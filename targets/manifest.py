@@ -223,7 +223,9 @@ class Implementation:
 
 @cache
 def _built_in() -> dict[str, Path]:
-    paths = (path for path in FIRMWARE.glob("*/*.toml") if path.parent.name != "boards")
+    paths = (
+        path for path in FIRMWARE.glob("*/*.toml") if path.parent.name not in ("boards", "rtl")
+    )
     return {path.stem: path for path in sorted(paths, key=lambda path: path.stem)}
 
 
