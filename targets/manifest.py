@@ -25,7 +25,9 @@ from leaklab.targets.parameters import (
 )
 
 FIRMWARE = Path(firmware.__file__).parent
+RTL = FIRMWARE / "rtl"
 SOURCE_SUFFIXES = (".c", ".s")
+_NOT_C = ("boards", RTL.name)
 _MODULUS_KINDS = ("any", "odd", "prime")
 
 Check = Literal["time", "flow", "address", "power"]
@@ -230,7 +232,7 @@ def _built_in() -> dict[str, Path]:
 
 
 def implementations() -> list[Implementation]:
-    """The built-in implementations, by name."""
+    """The built-in firmware, by name. Hardware designs are in `targets.rtl`."""
     return [_from_manifest(path) for path in _built_in().values()]
 
 
@@ -242,6 +244,12 @@ def load_implementation(target: str | Path) -> Implementation:
     path = Path(target)
     if isinstance(target, str) and target in _built_in():
         return _from_manifest(_built_in()[target])
+    designs = [path.stem for path in RTL.glob("*.toml")]
+    if str(target).partition(":")[0] in designs:
+        raise UnsupportedError(
+            f"{target} is a hardware design, and this needs firmware. "
+            "Designs work with run, capture, audit and attack profile."
+        )
     if path.is_file() and path.suffix.lower() == ".toml":
         return _from_manifest(path)
     if path.is_file():
@@ -254,7 +262,8 @@ def load_implementation(target: str | Path) -> Implementation:
     if path.suffix or len(path.parts) > 1:
         raise LeaklabError(f"The file {path} does not exist.")
     raise LeaklabError(
-        f"There is no implementation {str(target)!r}. {suggestion(str(target), _built_in())}"
+        f"There is no implementation {str(target)!r}. "
+        f"{suggestion(str(target), [*_built_in(), *designs])}"
     )
 
 
