@@ -175,7 +175,7 @@ class _Captured:
         with usb_errors():
             for trial in trials:
                 codes, run = self._recorder.record(trial.index, trial.inputs)
-                self._simulated.compare_with_reference([run])
+                self._simulated.confirm(trial.inputs, run.outputs, run.returned, run.cycles)
                 yield Trace(trial, run, codes)
 
     def take_tally(self) -> dict[str, Any]:

@@ -107,6 +107,11 @@ class Device:
                     wanted = self.operation.results(run.inputs, other.outputs, other.returned)
                     self._compare(self.operation, run, wanted, "the reference")
 
+    def confirm(self, inputs: Values, outputs: Values, returned: int, cycles: int) -> None:
+        """`compare_with_reference`, for a call that ran elsewhere."""
+        result = self.operation.result(outputs, returned)
+        self.compare_with_reference([Run(inputs, outputs, returned, result, cycles, ())])
+
     def _try_vectors(self) -> None:
         for index, vector in enumerate(self.firmware.target.implementation.manifest.vectors):
             assert isinstance(self.operation, Custom)

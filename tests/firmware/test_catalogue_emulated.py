@@ -6,7 +6,9 @@ import pytest
 
 from leaklab.targets.build import Target, build
 from leaklab.targets.device import Device
+from leaklab.targets.emulator.taint import Use
 from leaklab.targets.errors import FirmwareError, LeaklabError, UnsupportedError
+from leaklab.targets.taint import follow
 from support.catalogue import CATALOGUE, PROTOCOLS, SOUND, answer, takes
 from support.vectors import MODULI
 
@@ -70,12 +72,14 @@ def test_vectors(name):
 @pytest.mark.parametrize(("core", "compiler", "level"), BUILDS)
 def test_constant_time(core, compiler, level):
     """The Montgomery inverses are left out: they differ by one public argument."""
-    found = {
-        name: variety(probe(device_for(name, board=core, compiler=compiler, level=level)))
-        for name in CONSTANT_TIME
-        if name != "ec-multiply"
-    }
-    assert found == dict.fromkeys(found, (1, 1, 1))
+    for name in CONSTANT_TIME:
+        if name != "ec-multiply":
+            device = device_for(name, board=core, compiler=compiler, level=level)
+            runs = probe(device)
+            assert variety(runs) == (1, 1, 1), name
+            assert {site.use for site in follow(device, runs[0].inputs).sites} <= {Use.PREDICATE}, (
+                name
+            )
 
 
 @pytest.mark.parametrize(("core", "compiler", "level"), BUILDS[2::3])

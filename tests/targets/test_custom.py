@@ -14,7 +14,9 @@ from leaklab.targets.manifest import load_implementation
 from support.audits import ONE_SECRET, need_gcc, result_of, verdicts, write_manifest
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "functions"
-BRANCHY = 'int f(const uint32_t *s) { int n = 0; for (uint32_t x = *s; x; x &= x - 1) { n++; __asm__("nop"); } return n; }'  # noqa: E501
+BRANCHY = """int f(const uint32_t *s) {
+    for (uint32_t x = *s; x; x &= x - 1) __asm__("nop");
+    return 0; }"""
 
 
 def device_for(path, **options):
@@ -49,7 +51,8 @@ def test_a_secret_modulus_bounds_its_operands():
 
 
 def test_byte_orders_and_values_on_the_stack(tmp_path):
-    code = """uint32_t f(const uint8_t *little, const uint8_t *big, int a, int b, int c, uint8_t s) {
+    code = """uint32_t f(const uint8_t *little, const uint8_t *big,
+               int a, int b, int c, uint8_t s) {
         if (s == 0x77) __asm__ volatile("nop; nop; nop; nop; nop");
         return little[0] << 24 | big[0] << 16 | (a + b + c) << 8 | s; }"""
     values = "".join(f'{{name="{n}", role="public", by_value=true, value=2}},' for n in "abc")
@@ -83,7 +86,8 @@ def test_set_up_fills_a_context(tmp_path):
         uint32_t f(uint32_t *context, uint32_t s, uint32_t k) { return *context + s; }"""
     keys = """setup = "init"\nsetup_arguments = ["context", "k"]
         arguments = [{name="context", role="scratch", bytes=4},
-        {name="s", role="secret", by_value=true}, {name="k", role="public", by_value=true, value=5}]"""
+        {name="s", role="secret", by_value=true},
+        {name="k", role="public", by_value=true, value=5}]"""
     assert run(device_for(write_manifest(tmp_path, code, keys)), 100).result == 115
 
 
@@ -94,6 +98,13 @@ def test_set_up_fills_a_context(tmp_path):
 def test_code_that_is_wrong_on_one_input_does_not_pass(tmp_path, check, authority):
     code = "int f(const int *s) { return *s; } int g(const int *s) { return *s ? *s : -1; }"
     assert authority in result_of(write_manifest(tmp_path, code, ONE_SECRET + check)).error
+
+
+def test_a_call_on_a_board_is_compared_with_the_reference():
+    device = device_for(EXAMPLES / "tag.toml")
+    device.confirm({"expected": 1}, {}, 0xFFFFFFFF, 100)
+    with pytest.raises(FirmwareError, match="the reference"):
+        device.confirm({"expected": 1}, {}, 0, 100)
 
 
 def test_an_unread_secret_and_unchecked_results_are_noted(tmp_path):
@@ -119,7 +130,8 @@ int f(const uint32_t *s) {
     text = realloc(text, 100);
     *neighbour = 9;
     memmove(text + 1, text, 5);
-    int right = !strcmp(text, "lleak") && memchr(text, 'a', 5) == text + 3 && strncmp(text, "lm", 2) < 0;
+    int right = !strcmp(text, "lleak") && memchr(text, 'a', 5) == text + 3;
+    right &= strncmp(text, "lm", 2) < 0;
     return initialised++ + right + (uintptr_t)text % 8 + (*neighbour != 9); }"""
 
 

@@ -1,4 +1,4 @@
-"""Taint never says too little: on random programs, no secret can change a bit that it calls clean."""
+"""Taint never says too little: no secret can change a bit that it calls clean."""
 
 import re
 from random import Random
