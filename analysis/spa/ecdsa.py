@@ -1,7 +1,7 @@
 """Recover an ECDSA private key from traces of the nonces' inversions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, chain, zip_longest
+from itertools import accumulate, count, islice, takewhile
 from random import Random
 from typing import NamedTuple
 
@@ -12,15 +12,18 @@ from leaklab.analysis.lattice import Hint, hidden_numbers
 from leaklab.analysis.spa.clocks import stretches
 from leaklab.analysis.spa.events import ROUNDS, Learner
 from leaklab.analysis.spa.flow import low_bits
-from leaklab.analysis.spa.landmarks import Times
+from leaklab.analysis.spa.landmarks import Samples, Times
 from leaklab.analysis.spa.prepare import per_cycle, standardised
 from leaklab.analysis.spa.reading import Reading, readings
 from leaklab.analysis.spa.secret import recover
 
 _SILENCE = 512  # Cycles for each word between joined traces: a pause, even for slow code.
-_EVIDENCE = 0.02  # For each step. A true reading has about 0.05; one with less gets no lattice.
+_EVIDENCE = 5  # A reading with less is not worth a lattice.
+_READINGS = 6  # For each round of learning.
 _SUBSETS = 12
 _FEWEST_BITS = 4
+_BLOCK = 256
+_TELLING = 12  # Steps within which the flows of two nonces part.
 
 
 class Signature(NamedTuple):
@@ -71,26 +74,24 @@ def key_from_starts(
     _check(signatures, order)
     bits = order.bit_length()
     silence = np.zeros(_SILENCE * -(-bits // 32), np.float32)
-    parts = [
-        np.concatenate([standardised(per_cycle(trace, samples_per_cycle)[0]), silence])
-        for trace in traces
-    ]
-    if not any(part.any() for part in parts):
+    cycles = [standardised(per_cycle(trace, samples_per_cycle)[0]) for trace in traces]
+    if not any(map(len, cycles)):
         return None
+    shared = _shared_opening([trace for trace in cycles if len(trace)], len(silence) // 4)
+    parts = [np.concatenate([trace[shared:], silence]) for trace in cycles]
     ends = np.cumsum([len(part) for part in parts])
     learner = Learner(np.concatenate(parts), bits)
     rng = Random(0)
     tried: set[tuple[str, ...]] = set()
     for _ in range(ROUNDS):
         learner.learn()
-        for reading in _readings(learner, bits):
-            flows = _flows(reading, ends, bits)
-            if flows not in tried:
-                tried.add(flows)
-                pairs = zip(signatures, flows, strict=True)
-                known = [(signature, flow) for signature, flow in pairs if flow]
-                if key := next(filter(is_key, _keys(known, order, rng)), None):
-                    return key
+        guesses = (_flows(reading, ends, bits) for reading in _readings(learner, bits))
+        fresh = (flows for flows in guesses if flows not in tried and _enough(flows, bits))
+        for flows in islice(fresh, _READINGS * learner.rounds):
+            tried.add(flows)
+            known = [pair for pair in zip(signatures, flows, strict=True) if pair[1]]
+            if key := next(filter(is_key, _keys(known, order, rng)), None):
+                return key
     return None
 
 
@@ -100,13 +101,22 @@ def _check(signatures: Sequence[Signature], order: int) -> None:
             raise ValueError(f"signature {index} has an r or s outside 1 to the order less one")
 
 
-def _readings(learner: Learner, bits: int) -> Iterator[Reading]:
-    """Well-supported readings of any length, since nothing says how long a step takes."""
+def _shared_opening(traces: list[Samples], margin: int) -> int:
+    """The cycles, less a margin, in which all traces still run the same code: no inversion's."""
+    blocks = min(map(len, traces)) // _BLOCK
+    rows = np.stack([trace[: blocks * _BLOCK] for trace in traces])
+    spread = rows.var(axis=0).reshape(blocks, -1).mean(axis=1)
+    parted = int(np.argmax(spread >= (spread.min() + spread.max()) / 2))
+    return max(parted * _BLOCK - margin, 0)
+
+
+def _readings(learner: Learner, bits: int) -> list[Reading]:
+    """Readings of any length, best first, since nothing says how long a step takes."""
     most = max(map(len, learner.events), default=0)
-    sizes = [size for size in (bits * 3**k // 2**k for k in range(16)) if size <= most]
-    searches = [readings(learner, range(size, 2 * size)) for size in sizes]
-    guesses = chain.from_iterable(zip_longest(*searches))
-    return (guess for guess in guesses if guess and guess.evidence > _EVIDENCE * len(guess.times))
+    sizes = takewhile(lambda size: size <= most, (bits * 3**k // 2**k for k in count()))
+    found = [reading for size in sizes for reading in readings(learner, range(size, 2 * size))]
+    found = [reading for reading in found if reading.evidence > _EVIDENCE]
+    return sorted(found, key=lambda reading: -reading.support)
 
 
 def _flows(reading: Reading, ends: Times, bits: int) -> tuple[str, ...]:
@@ -124,12 +134,18 @@ def _flows(reading: Reading, ends: Times, bits: int) -> tuple[str, ...]:
     return tuple(flows.get(trace, "")[: bits // 2] for trace in range(len(ends)))
 
 
+def _enough(flows: tuple[str, ...], bits: int) -> bool:
+    """Whether they could hold a key. Constant-flow code reads the same in most traces."""
+    different = {flow[:_TELLING] for flow in flows}
+    return sum(map(len, flows)) > bits and 2 * len(different) > sum(map(bool, flows))
+
+
 def _keys(known: list[tuple[Signature, str]], order: int, rng: Random) -> Iterator[int]:
     """Keys that fit all the flows, or a random few that are just enough."""
     hints = [(signature.hint(flow, order), len(flow)) for signature, flow in known]
     for attempt in range(_SUBSETS):
         totals = accumulate(bits - 1.5 for _, bits in hints)
-        enough = [count for count, total in enumerate(totals, 1) if total > order.bit_length() + 8]
+        enough = [size for size, total in enumerate(totals, 1) if total > order.bit_length() + 8]
         if enough or attempt == 0:
             chosen = hints[: enough[0]] if enough else hints
             yield from hidden_numbers([hint for hint, _ in chosen], order)

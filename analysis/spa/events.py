@@ -17,6 +17,7 @@ _SEEDS = (7, 8, 15, 25, 30)  # In each round of learning. Clean traces need few.
 ROUNDS = len(_SEEDS)
 
 _CYCLES_PER_WORD = range(5, 250)  # What a computation can take, for each bit of its operands.
+_PIECES = 16
 _REACHES = (20, 48, 112)  # Cycles of context, before and after a landmark.
 _CLUSTERS = 12
 _APART = 4.0  # Paths closer than this, in standard deviations of the noise, count as one.
@@ -26,7 +27,7 @@ class Learner:
     """What is known of the code in a standardised trace. Each round adds to it."""
 
     def __init__(self, trace: Samples, bits: int) -> None:
-        self._trace, self._rng = trace, np.random.default_rng(0)
+        self.trace, self._rng = trace, np.random.default_rng(0)
         self._finder = Finder(trace, -(-bits // 32), self._rng)
         self.rounds = 0
         self.landmarks: list[Landmark] = []
@@ -46,15 +47,19 @@ class Learner:
                 kinds += self._subsets(landmark, length - 8, reach + 8)
             self.events += [starts + length // 2 for starts in kinds]
 
+    def look_into(self, start: int, stop: int) -> None:
+        """Find more landmarks, but no events, in one turn of a loop."""
+        self.landmarks += self._finder.pieces(start, stop, _PIECES)
+
     def _subsets(self, landmark: Landmark, offset: int, size: int) -> list[Times]:
-        rows = windows(self._trace, landmark.starts + offset, size)
+        rows = windows(self.trace, landmark.starts + offset, size)
         rows = rows - rows.mean(axis=1, keepdims=True)
         return [landmark.starts[members] for members in _groups(rows, self._rng)]
 
 
 def studies(cycles: Samples, bits: int) -> Iterator[tuple[int, Learner]]:
     """Each stretch that could be a GCD of that size, by its start, after each round of learning."""
-    parts = {(part.start, part.stop) for part in regions(cycles)}
+    parts = {(part.start, part.stop) for part in regions(cycles, bits)}
     learners = [
         (start, Learner(standardised(cycles[start:stop]), bits))
         for start, stop in [*sorted(parts - {(0, len(cycles))}), (0, len(cycles))]

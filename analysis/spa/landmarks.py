@@ -102,6 +102,18 @@ class Finder:
                 yield Landmark(len(template), starts)
             seen.add(rhythm)
 
+    def pieces(self, start: int, stop: int, count: int) -> Iterator[Landmark]:
+        """Landmarks from random parts of a stretch that repeats, none of them grown."""
+        trace, period = self._whole.trace, stop - start
+        for _, style in islice(self._ways, count):
+            length = max(_SHORTEST, int(period * self._rng.uniform(0.35, 0.95)))
+            starts = np.array([start + self._rng.integers(period) - length // 2])
+            for _ in range(2):
+                if len(starts):
+                    starts = self._whole.find(windows(trace, starts, length).mean(axis=0), style)
+            if len(starts):
+                yield Landmark(length, starts)
+
     def _window(self, trace: Samples, length: int) -> Samples:
         start = self._rng.integers(max(len(trace) - length, 0) + 1)
         return trace[start : start + length]

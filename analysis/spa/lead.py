@@ -2,79 +2,85 @@
 
 A reading's own times will not do. They may mark the loop's test, which runs once more than its
 body, or miss the first step, which other code leads to. So every landmark is lined up with the
-flow that follows, and those that fit say how often they ran before it.
+flow that follows, and those that fit vote on how often they ran before it.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.analysis.spa.landmarks import Landmark, Times
+from leaklab.analysis.spa.events import Learner
+from leaklab.analysis.spa.landmarks import Landmark, Samples, Times, windows
 
 _STEPS = 96  # Enough to line up with.
 _COVERAGE = 0.4  # More of a step than the loop's test takes.
 _MAJORITY = 3
+_VOTERS = 3
+_FAINT = 0.7  # This share of a landmark's usual correlation may be a match that was missed.
 
 
-def leading_halvings(landmarks: Sequence[Landmark], flow: str, times: Times) -> int | None:
+def leading_halvings(learner: Learner, flow: str, times: Times) -> int | None:
     """How many halvings precede a flow that starts with B, or None if that is unclear.
 
     `times` says roughly when each step of the flow ran.
     """
     flow = flow[: min(_STEPS, len(times))]
-    every = np.arange(len(flow))
+    subtracts = np.array([step != "." for step in flow])
     secret = np.array([i for run in re.finditer(r"A\.*", flow) for i in range(*run.span())], int)
-    plain = np.array([i for i in secret if flow[i] == "."], int)
+    plain = secret[~subtracts[secret]]
     if len(plain) < 3:
         return None
-    # Code that only plain steps run may be the way back round the loop, which the first halving
-    # does not take. It is heard only if the two kinds of step share no code.
-    votes = _votes(landmarks, flow, times, [every, secret]) or _votes(
-        landmarks, flow, times, [plain]
-    )
-    if not votes:
-        return None
-    cover = {count: _coverage(voters, times, plain) for count, voters in votes.items()}
-    weight = {count: cover[count] * len(voters) for count, voters in votes.items()}
-    best = max(weight, key=weight.__getitem__)
-    clear = weight[best] >= _MAJORITY * (sum(weight.values()) - weight[best])
-    return best if clear and cover[best] >= _COVERAGE and len(votes[best]) > 1 else None
-
-
-def _votes(
-    landmarks: Sequence[Landmark], flow: str, times: Times, patterns: list[Times]
-) -> dict[int, list[Landmark]]:
+    shortest = plain[np.argsort(times[plain] - times[plain - 1], kind="stable")[:3]]
+    turns = [(int(times[step - 1]), int(times[step])) for step in shortest]
+    learner.look_into(*turns[learner.rounds % len(turns)])
     votes = defaultdict(list)
-    for landmark, steps in product(landmarks, patterns):
-        if (count := _runs_before(landmark.starts, flow, times, steps)) is not None:
+    for landmark, steps in product(learner.landmarks, [np.arange(len(flow)), secret]):
+        if (count := _vote(learner.trace, landmark, steps, subtracts, times)) is not None:
             votes[count].append(landmark)
-    return votes
+    cover = {count: _coverage(voters, turns) for count, voters in votes.items()}
+    weight = {count: cover[count] * len(voters) for count, voters in votes.items()}
+    for count, voters in votes.items():
+        clear = weight[count] >= _MAJORITY * (sum(weight.values()) - weight[count])
+        if clear and cover[count] >= _COVERAGE and len({it.length for it in voters}) >= _VOTERS:
+            return count
+    return None
 
 
-def _runs_before(starts: Times, flow: str, times: Times, steps: Times) -> int | None:
+def _vote(
+    trace: Samples, landmark: Landmark, steps: Times, subtracts: NDArray[np.bool_], times: Times
+) -> int | None:
     """If a landmark runs once or twice in just these steps, in how many it ran before them."""
+    starts = landmark.starts
     first, last = np.searchsorted(starts, times[steps[[0, -1]]])
-    calls = round((last - first) / (len(steps) - 1))
+    calls = round(int(last - first) / (len(steps) - 1))
     if calls not in (1, 2) or abs(last - first - calls * (len(steps) - 1)) > calls:
         return None
-    subtracted = np.diff(np.cumsum([step != "." for step in flow])[steps]) > 0
-    if subtracted.all() or not subtracted.any():
+    offset = _line_up(starts, int(first), calls, np.diff(np.cumsum(subtracts)[steps]) > 0)
+    if offset is None:
         return None
+    known = starts[offset:][: calls * len(steps)]
+    earlier = _earlier(np.diff(starts[: offset + 1]), np.diff(known))
+    if earlier is None or earlier % calls:
+        return None
+    if _faintly_before(trace, int(starts[offset - earlier]), known, landmark.length):
+        return None
+    return earlier // calls
+
+
+def _line_up(starts: Times, about: int, calls: int, subtracted: NDArray[np.bool_]) -> int | None:
+    """The index of the first step's first call, found by the gaps that subtractions lengthen."""
     gaps = np.diff(starts, prepend=starts[0])
-    offsets = np.arange(max(first - 2 * calls, 0), first + 2 * calls)
-    before = gaps.take(offsets[:, None] + calls * np.arange(1, len(steps)), mode="clip")
+    offsets = np.arange(max(about - 2 * calls, 0), about + 2 * calls)
+    before = gaps.take(offsets[:, None] + calls * np.arange(1, len(subtracted) + 1), mode="clip")
     fit = _correlation(np.log1p(before), subtracted)
-    if np.linalg.norm(fit.clip(0)[np.argsort(fit)[-2:]]) < 0.8:
+    if np.linalg.norm(np.sort(fit.clip(0))[-2:]) < 0.8:
         return None
     # A subtraction comes before its halving, so it lies in the first gap that it lengthens.
-    row = int(np.argmax(fit > 0.6 * fit.max()))
-    offset = int(offsets[row])
-    earlier = _earlier(gaps[1 : offset + 1], gaps[offset + 1 :][: 2 * calls * len(steps)])
-    return None if earlier is None or earlier % calls else earlier // calls
+    return int(offsets[np.argmax(fit > 0.6 * fit.max())])
 
 
 def _earlier(gaps: Times, usual: Times) -> int | None:
@@ -90,16 +96,29 @@ def _earlier(gaps: Times, usual: Times) -> int | None:
     return len(gaps)
 
 
-def _correlation(rows: NDArray[np.float64], marks: NDArray[np.bool_]) -> NDArray[np.float64]:
-    rows, other = rows - rows.mean(axis=1, keepdims=True), marks - marks.mean()
+def _faintly_before(trace: Samples, start: int, known: Times, length: int) -> bool:
+    """Whether the landmark, or its end, seems to have run once more, a usual gap earlier."""
+    examples = windows(trace, known, length)
+    gaps, counts = np.unique(np.diff(known), return_counts=True)
+    suspects = windows(trace, start - gaps[np.argsort(-counts)[:12]], length)
+    for part in (slice(None), slice(length // 2, None)):
+        template = examples[:, part].mean(axis=0)
+        usual = np.median(_correlation(examples[:, part], template))
+        if _correlation(suspects[:, part], template).max() > _FAINT * usual:
+            return True
+    return False
+
+
+def _correlation(rows: NDArray[Any], other: NDArray[Any]) -> NDArray[np.float64]:
+    rows, other = rows - rows.mean(axis=1, keepdims=True), other - other.mean()
     return np.asarray(rows @ other / (np.linalg.norm(rows, axis=1) * np.linalg.norm(other) + 1e-9))
 
 
-def _coverage(landmarks: list[Landmark], times: Times, plain: Times) -> float:
+def _coverage(landmarks: list[Landmark], turns: list[tuple[int, int]]) -> float:
     """The share of a short plain step that the landmarks cover."""
     shares = []
-    for step in sorted(plain, key=lambda step: times[step] - times[step - 1])[:3]:
-        cycles = np.arange(times[step - 1], times[step])
+    for turn in turns:
+        cycles = np.arange(*turn)
         covered = np.zeros(len(cycles), bool)
         for landmark in landmarks:
             latest = np.searchsorted(landmark.starts, cycles, "right") - 1

@@ -43,9 +43,10 @@ def standardised(cycles: Samples) -> Samples:
     return np.asarray(level / (level.std() or 1), np.float32)
 
 
-def regions(cycles: Samples) -> list[slice]:
+def regions(cycles: Samples, bits: int) -> list[slice]:
     """The stretches between changes of spectrum, with margins: each runs one kind of code."""
-    blocks = cycles[: len(cycles) // _BLOCK * _BLOCK].reshape(-1, _BLOCK // 128, 128)
+    block = max(bits // 256, 1) * _BLOCK  # Several steps long.
+    blocks = cycles[: len(cycles) // block * block].reshape(-1, block // 128, 128)
     span = _BLOCKS_COMPARED
     if len(blocks) <= 2 * span:
         return [slice(0, len(cycles))]
@@ -54,9 +55,9 @@ def regions(cycles: Samples) -> list[slice]:
     total = np.cumsum(np.pad(spectra, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
     step = (total[2 * span :] - 2 * total[span:-span] + total[: -2 * span]) / span
     change = np.pad(np.sqrt(np.square(step).mean(axis=1)), span)
-    cuts = signal.find_peaks(change, height=_CHANGE, distance=span)[0] * _BLOCK
+    cuts = signal.find_peaks(change, height=_CHANGE, distance=span)[0] * block
     return [
-        slice(max(start - 2 * _BLOCK, 0), min(stop + 2 * _BLOCK, len(cycles)))
+        slice(max(start - 2 * block, 0), min(stop + 2 * block, len(cycles)))
         for start, stop in pairwise([0, *cuts.tolist(), len(cycles)])
     ]
 

@@ -24,6 +24,7 @@ _CLOCKS = 3  # Guesses of each kind, for each round of learning.
 _SUBTRACTIONS = 3  # Guesses for each clock,
 _SIDES = 4  # and for each of those.
 _CHANGES = 0.55  # The share of subtractions that are not from the side of the one before.
+_WEIGHED = 300  # Subtractions that are enough to judge a guess at the sides.
 _AGREEMENT = 4  # The weight of events that agree, against the evidence.
 _LAGS = (0, 1, -1)  # An event may show in the step before or after its own.
 
@@ -121,7 +122,7 @@ def _sides(seen: Marks, copies: Weights, subtracts: Marks) -> Iterator[tuple[Mar
     changes = rows[:, 1:] != rows[:, :-1]
     fits = abs(changes.mean(axis=1) - _CHANGES) < 2 / len(where) ** 0.5
     changes, weights = _distinct(changes[fits], np.tile(copies, len(_LAGS))[fits])
-    evidence = _evidence(changes, np.diff(where))
+    evidence = _evidence(changes[:, :_WEIGHED], np.diff(where)[:_WEIGHED])
     for row in np.argsort(-evidence - _AGREEMENT * np.log(weights))[:_SIDES]:
         if evidence[row] > -8:
             side = np.zeros_like(subtracts)

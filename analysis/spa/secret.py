@@ -73,7 +73,7 @@ def recover(
         if confirm:
             lead = next((twos for twos in possible if confirm(match.odd << twos)), None)
         elif (lead := twos_by_cofactors(match.odd, modulus, letters, times)) is None:
-            lead = leading_halvings(learner.landmarks, letters, times)
+            lead = leading_halvings(learner, letters, times)
         if lead is not None and lead in possible:
             samples = (times + start) * period
             return Recovery(match.odd << lead, "." * lead + letters, samples, match.corrections)
