@@ -33,7 +33,7 @@ def compile_for_host(path: Path) -> None:
 
 def compile_for_boards(path: Path, flags: list[str]) -> None:
     for name in COMPILERS if shutil.which(GCC) else ["clang"]:
-        for board in ("m0", "m4"):
+        for board in ("m0", "m4") if path.parts[0] == "firmware" else ("m4",):
             Toolchain.find(name).compile(path.resolve(), load_board(board), [*STRICT, *flags])
 
 
