@@ -33,6 +33,9 @@ native: .venv/base
 tools:
 	@sh .ci/install qemu-system-arm qemu-system-arm || true
 	@sh .ci/install gcc gcc || true
+	@sh .ci/install c++ g++ || true
+	@sh .ci/install verilator verilator || true
+	@sh .ci/install yosys yosys || true
 
 clean:
 	rm -rf .venv build out

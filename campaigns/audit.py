@@ -9,11 +9,13 @@ from leaklab.campaigns.baseline import Baseline
 from leaklab.campaigns.progress import Progress, part, quiet
 from leaklab.campaigns.report import prepare_folder, write_report
 from leaklab.campaigns.results import DEFAULT_GATE, Report, Result, parse_gate
+from leaklab.campaigns.rtl.auditor import RtlAuditor
 from leaklab.targets.build import Target, build
 from leaklab.targets.errors import LeaklabError
 from leaklab.targets.manifest import implementations
+from leaklab.targets.platforms import AnyTarget, load_target
 
-__all__ = ["Settings", "Target", "audit", "demo_targets"]
+__all__ = ["Settings", "Target", "audit", "demo_targets", "load_target"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Gate:
 
 
 def audit(
-    targets: Sequence[Target],
+    targets: Sequence[AnyTarget],
     settings: Settings | None = None,
     *,
     require: str | Iterable[str] = DEFAULT_GATE,
@@ -65,17 +67,20 @@ def audit(
     """
     settings = settings or Settings()
     gate = Gate.of(require, settings, baseline, out)
-    auditors = []
+    auditors: list[Auditor | RtlAuditor] = []
     for number, target in enumerate(targets):
         progress(number / len(targets), "Building")
-        auditors.append(Auditor(build(target), settings))
+        if isinstance(target, Target):
+            auditors.append(Auditor(build(target), settings))
+        else:
+            auditors.append(RtlAuditor(target, settings, attacks))
     gate.prepare()
     results = []
     for number, target in enumerate(targets):
         label = f"Auditing {target.name} ({number + 1} of {len(targets)})"
         auditor = auditors.pop(0)
         result = auditor.run(part(progress, number, len(targets), label))
-        if attacks > 0 and not result.error:
+        if attacks > 0 and not result.error and isinstance(auditor, Auditor):
             from leaklab.campaigns.attacks.summary import try_attacks  # Slow to import.
 
             result.attacks = try_attacks(auditor, attacks)

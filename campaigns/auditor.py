@@ -210,7 +210,7 @@ class Auditor:
             assessment, rank_lines(assessment, self.device.source, pcs_at), " ".join(caveats)
         )
         if assessment.samples < min(survey.cycles):
-            check = _unfinished(check, assessment.samples, longest)
+            check = unfinished(check, assessment.samples, longest)
         return check
 
     def _examples(self) -> tuple[list[NDArray[np.int16]], list[NDArray[np.int16]]]:
@@ -254,7 +254,7 @@ def _cut(windows: list[Groups], samples: int) -> list[Groups]:
     return [*windows[:whole], *last]
 
 
-def _unfinished(check: Check, covered: int, length: int) -> Check:
+def unfinished(check: Check, covered: int, length: int) -> Check:
     """No order passes when the end of the trace was not looked at."""
     doubt = {
         "verdict": "inconclusive",

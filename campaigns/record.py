@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from leaklab.campaigns.progress import Progress, quiet
 from leaklab.capture.chipwhisperer.recorder import Settings
 from leaklab.capture.plan import Plan
-from leaklab.capture.sources import Instrument, Trace, open_source
+from leaklab.capture.rtl import RtlSource
+from leaklab.capture.sources import Instrument, Source, Trace, open_source
 from leaklab.capture.store import Store, StoreWriter
 from leaklab.targets.build import Target
 from leaklab.targets.errors import LeaklabError
 from leaklab.targets.operations import Operation
+from leaklab.targets.platforms import AnyTarget
 
 __all__ = ["Instrument", "Plan", "Settings", "Target", "record"]
 
@@ -24,7 +27,7 @@ COMMIT_SAMPLES = 1 << 24
 
 
 def record(
-    target: Target,
+    target: AnyTarget,
     out: str | Path,
     traces: int,
     *,
@@ -44,7 +47,7 @@ def record(
         raise LeaklabError("The number of traces must be at least 1.")
     plan = plan or Plan(target.operation)
     progress(0, f"Preparing {target.name}")
-    with open_source(target, plan, instrument or Instrument(), settings or Settings()) as source:
+    with _open(target, plan, instrument or Instrument(), settings or Settings()) as source:
         inputs = {"kind": plan.kind, "values": [f"{value:x}" for value in plan.values]}
         provenance = source.provenance | {"seed": plan.seed, "plan": inputs}
         if not getattr(target.operation, "randomness", True):
@@ -61,6 +64,14 @@ def record(
                 writer.commit()
                 progress(min(1, len(writer) / traces), label)
     return Store(out)
+
+
+def _open(
+    target: AnyTarget, plan: Plan, instrument: Instrument, settings: Settings
+) -> AbstractContextManager[Source]:
+    if isinstance(target, Target):
+        return open_source(target, plan, instrument, settings)
+    return nullcontext(RtlSource(target, plan, instrument, settings))
 
 
 def _batches(traces: Iterator[Trace]) -> Iterator[list[Trace]]:

@@ -39,6 +39,8 @@ class Step(Place):
 class Finding(Step):
     message: str
     address: str = ""
+    signal: str | None = None
+    """In a hardware design. `function` then repeats it, and the line is its declaration."""
     stack: list[Place] = []
     """From the instruction's own function outwards, through inlining and calls."""
     inputs: list[dict[str, str]] = []

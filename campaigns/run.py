@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from random import Random
 
-from leaklab.targets.build import Target, build
+from leaklab.targets.build import build
 from leaklab.targets.device import Device, Run
+from leaklab.targets.platforms import AnyTarget
+from leaklab.targets.rtl.design import Design
+from leaklab.targets.rtl.device import RtlDevice
+from leaklab.targets.rtl.verilator import build_design
 
 
-def run(target: Target, values: Iterable[int], *, max_cycles: int | None = None) -> list[Run]:
+def run(target: AnyTarget, values: Iterable[int], *, max_cycles: int | None = None) -> list[Run]:
     """One run for each value, with its `result` (None if there is none) and its `cycles`.
 
     A wrong result raises FirmwareError, except from an exhibit that is marked faulty.
@@ -15,4 +19,6 @@ def run(target: Target, values: Iterable[int], *, max_cycles: int | None = None)
     rng = Random(0)
     inputs = [target.operation.given(value, rng) for value in values]
     check = not target.implementation.manifest.faulty
+    if isinstance(target, Design):
+        return RtlDevice(build_design(target), max_cycles).run(inputs, check=check)
     return Device(build(target), max_cycles).run(inputs, check=check)

@@ -15,7 +15,7 @@ from leaklab.targets.emulator.machine import WINDOW
 from leaklab.targets.errors import FirmwareError, LeaklabError
 from leaklab.targets.layout import lay_out
 from leaklab.targets.leakage import LeakageModel
-from leaklab.targets.operations import Argument, Values
+from leaklab.targets.operations import Argument, Operation, Values
 from leaklab.targets.operations.base import SEED
 from leaklab.targets.operations.custom import Custom
 from leaklab.targets.source import SourceMap
@@ -38,6 +38,20 @@ class Run:
 
 def describe(inputs: Values) -> str:
     return ", ".join(f"{name} = {value:x}" for name, value in inputs.items())
+
+
+def wrong_result(name: str, operation: Operation, run: Run) -> FirmwareError:
+    got, wanted = (
+        "none" if value is None else f"{value:x}"
+        for value in (run.result, operation.expected(run.inputs))
+    )
+    error = FirmwareError(
+        f"{name} gives a wrong result.\n"
+        f"  input:    {describe(run.inputs)}\n  modulus:  {operation.modulus:x}\n"
+        f"  result:   {got}\n  expected: {wanted}"
+    )
+    error.cycles = run.cycles
+    return error
 
 
 class Device:
@@ -237,11 +251,9 @@ class Call:
         runs = []
         for inputs, outputs, returned, cycles, hashes in lanes:
             result = operation.result(outputs, returned)
-            if check and not operation.is_right(inputs, result):
-                error = self._wrong(inputs, result)
-                error.cycles = cycles
-                raise error
             runs.append(Run(inputs, outputs, returned, result, cycles, tuple(hashes)))
+            if check and not operation.is_right(inputs, result):
+                raise wrong_result(self._device.firmware.target.name, operation, runs[-1])
         if check:
             self._device.compare_with_reference(runs)
         return runs
@@ -251,18 +263,6 @@ class Call:
         sources = self._inputs if argument.name in self._inputs[0] else [public]
         data = b"".join(argument.encode(values[argument.name]) for values in sources)
         return np.frombuffer(data, np.uint8).reshape(len(sources), -1)
-
-    def _wrong(self, inputs: Values, result: int | None) -> FirmwareError:
-        device = self._device
-        got, wanted = (
-            "none" if value is None else f"{value:x}"
-            for value in (result, device.operation.expected(inputs))
-        )
-        return FirmwareError(
-            f"{device.firmware.target.name} gives a wrong result.\n"
-            f"  input:    {describe(inputs)}\n  modulus:  {device.operation.modulus:x}\n"
-            f"  result:   {got}\n  expected: {wanted}"
-        )
 
     def _explain(self, fault: MachineFault) -> FirmwareError:
         device, source = self._device, self._device.source

@@ -18,6 +18,7 @@ from leaklab.campaigns.attacks.profile_traces import (
 )
 from leaklab.campaigns.attacks.spa_traces import modulus_of
 from leaklab.campaigns.progress import Progress, quiet
+from leaklab.campaigns.rtl.traces import DesignSimulation
 from leaklab.campaigns.stored.firmware import stored_firmware
 from leaklab.capture.store import Store
 from leaklab.targets.errors import LeaklabError, suggestion
@@ -53,11 +54,13 @@ class Training:
         secrets = list(known)[self.shuffled :] + list(known)[: self.shuffled]
         return train(scheme, modulus, list(known.values()), secrets, self.method, seed=self.seed)
 
-    def on_simulation(self, source: Simulation, name: str, threads: int | None = None) -> Profile:
+    def on_simulation(
+        self, source: Simulation | DesignSimulation, name: str, threads: int | None = None
+    ) -> Profile:
         seed = (self.seed ^ _TRAINING_SEEDS) % 2**64
         first = next(source.examples(seed, 1, threads))
         examples = source.examples(seed, self._count(first.trace), threads)
-        return self.on(examples, name, source.firmware.target.operation.modulus)
+        return self.on(examples, name, source.modulus)
 
     def _count(self, trace: Floats) -> int:
         count = self.traces or int(np.clip(_USUAL_CYCLES // max(1, len(trace)), _FEWEST, _MOST))
@@ -109,7 +112,9 @@ def train_for(
     """A profile from `training_store`, or else from a simulation of the firmware in `store`."""
     training, source = training or Training(), store if training_store is None else training_store
     name, m = (
-        algorithm or source.provenance.get("name", "these traces"),
+        algorithm
+        or source.provenance.get("algorithm")
+        or source.provenance.get("name", "these traces"),
         modulus_of(source, modulus),
     )
     if training_store is not None:
@@ -121,6 +126,8 @@ def train_for(
             "Give --train with traces of known secrets from the same set-up, or --profile."
         )
     scheme_for(name)
+    if store.provenance.get("platform") == "rtl":
+        return training.on_simulation(DesignSimulation.like(store, target), name)
     return training.on_simulation(Simulation.like(store, stored_firmware(store, target)), name)
 
 

@@ -67,12 +67,16 @@ class Simulation:
         window = settings.get("first_cycle", 0), settings.get("stop_cycle")
         return cls(firmware, model, rate_of(store) or 1, *window)
 
+    @property
+    def modulus(self) -> int:
+        return self.firmware.target.operation.modulus
+
     def examples(self, seed: int, count: int, threads: int | None = None) -> Iterator[Example]:
         device, rate = Device(self.firmware), self.samples_per_cycle
         simulator = Simulator(device, self.model, seed, samples_per_cycle=rate, threads=threads)
         trials = Plan(device.operation, seed, "random").trials(0, count)
         for trial, _, samples in simulator.traces(trials):
-            trace = _by_cycle(samples, rate, slice(self.first_cycle, self.stop_cycle))
+            trace = by_cycle(samples, rate, slice(self.first_cycle, self.stop_cycle))
             yield Example(trace, _secret(trial.inputs, device.operation.modulus))
 
 
@@ -80,11 +84,11 @@ def stored_examples(store: Store, modulus: int, rate: int | None = None) -> Iter
     if not len(store):
         raise LeaklabError(f"The store {store.path} holds no traces.")
     for index in range(len(store)):
-        trace = _by_cycle(store.trace(index), rate_of(store, rate) or 1, slice(None))
+        trace = by_cycle(store.trace(index), rate_of(store, rate) or 1, slice(None))
         yield Example(trace, _secret(numbers(store, index), modulus))
 
 
-def _by_cycle(samples: NDArray[Any], rate: int, cycles: slice) -> Floats:
+def by_cycle(samples: NDArray[Any], rate: int, cycles: slice) -> Floats:
     """The mean of each cycle, standardised, so that a scope's gain and offset do not matter."""
     trace = samples[: len(samples) // rate * rate].astype(np.float32)
     trace = (trace.reshape(-1, rate) @ np.ones(rate, np.float32) if rate > 1 else trace)[cycles]

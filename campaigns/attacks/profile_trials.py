@@ -26,7 +26,7 @@ def on_simulation(
     source: Simulation, name: str, training: Training, attempts: int, threads: int | None = 1
 ) -> dict[str, Any]:
     profile = training.on_simulation(source, name, threads)
-    counts = _tally(profile, source.examples(training.seed, attempts, threads))
+    counts = tally(profile, source.examples(training.seed, attempts, threads))
     return counts | {"origin": "simulated", "model": source.model.name, "noise": source.model.noise}
 
 
@@ -41,7 +41,7 @@ def on_stores(
     with open_traces(attacked.source) as store, open_traces((known or attacked).source) as other:
         others = other if known else None
         profile = train_for(store, others, training, modulus=modulus, algorithm=algorithm)
-        counts = _tally(profile, islice(stored_examples(store, profile.modulus), attempts))
+        counts = tally(profile, islice(stored_examples(store, profile.modulus), attempts))
         return counts | {"origin": store.provenance["origin"]}
 
 
@@ -68,7 +68,7 @@ def on_ladders(attacked: Stored, known: Stored, method: Method) -> dict[str, Any
     }
 
 
-def _tally(profile: Profile, examples: Iterable[Example]) -> dict[str, Any]:
+def tally(profile: Profile, examples: Iterable[Example]) -> dict[str, Any]:
     """Where a secret is unknown, only the attack's own check vouches for what it found."""
     attempts = list(attack(profile, examples))
     right = [each.secret in (None, each.found.secret) for each in attempts if each.found]

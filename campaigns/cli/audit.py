@@ -11,8 +11,9 @@ from leaklab.campaigns.cli import options
 from leaklab.campaigns.cli.output import console, print_json, progress_bar, show_report
 
 if TYPE_CHECKING:
-    from leaklab.campaigns.audit import Settings, Target
+    from leaklab.campaigns.audit import Settings
     from leaklab.campaigns.results import Report
+    from leaklab.targets.platforms import AnyTarget
 
 app = typer.Typer()
 
@@ -74,13 +75,14 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Build, simulate and judge code for leaks by time, flow, address and power."""
-    from leaklab.campaigns.audit import Settings, Target
+    from leaklab.campaigns.audit import Settings
     from leaklab.targets.moduli import parse_number
+    from leaklab.targets.platforms import load_target
 
     secret = None if fixed is None else parse_number(fixed, "fixed secret")
     settings = Settings(traces, seed, model, noise, secret, power, max_cycles, threads)
     targets = [
-        Target.load(
+        load_target(
             name,
             modulus=modulus,
             board=board,
@@ -101,9 +103,9 @@ def list_implementations(as_json: options.Json = False) -> None:
     from rich import box
     from rich.table import Table
 
-    from leaklab.targets.manifest import implementations
+    from leaklab.targets.platforms import describe_targets
 
-    rows = [found.describe() for found in implementations()]
+    rows = describe_targets()
     if as_json:
         return print_json(rows)
     columns = ("name", "operation", "claims", "moduli", "summary")
@@ -128,11 +130,11 @@ def run(
 ) -> None:
     """Run an implementation on the simulated device, and count its cycles."""
     from leaklab.campaigns.run import run
-    from leaklab.targets.build import Target
     from leaklab.targets.moduli import parse_number
+    from leaklab.targets.platforms import load_target
 
     numbers = [parse_number(value) for value in values]
-    target = Target.load(name, modulus=modulus, board=board, compiler=compiler, level=level)
+    target = load_target(name, modulus=modulus, board=board, compiler=compiler, level=level)
     rows = [
         {
             "value": f"{number:x}",
@@ -151,7 +153,7 @@ def run(
 
 
 def _audit(
-    targets: Sequence["Target"],
+    targets: Sequence["AnyTarget"],
     settings: "Settings",
     require: list[str] | None,
     out: Path,

@@ -77,12 +77,13 @@ def capture(
     as_json: options.Json = False,
 ) -> None:
     """Record power traces into a store: simulated, on the virtual bench, or on a ChipWhisperer."""
-    from leaklab.campaigns.record import Instrument, Settings, Target, record
+    from leaklab.campaigns.record import Instrument, Settings, record
     from leaklab.campaigns.stored.describe import describe, headline
+    from leaklab.targets.platforms import load_target
 
     instrument = Instrument(scope, model, noise, kit, tuple(faults) if faults else None, serial)
     settings = Settings(*_parse_window(window), samples_per_cycle, gain, retries)
-    target = Target.load(
+    target = load_target(
         name, modulus=modulus, board=board, compiler=compiler, level=level, randomness=randomness
     )
     plan = _plan(target.operation, seed, random, values or [], fixed)

@@ -48,8 +48,10 @@ def failures(result: Result, required: tuple[str, ...]) -> Iterator[tuple[str, l
     shown: set[tuple[str, bool]] = set()
     for gate in sorted(required, key=lambda gate: gate == "time"):
         if not result.error and result.verdict(gate) not in (None, "pass"):
-            fresh = [f for f in result.findings(gate) if (f.address, f.excused) not in shown]
-            shown.update((found.address, found.excused) for found in fresh)
+            fresh = [
+                f for f in result.findings(gate) if (f.signal or f.address, f.excused) not in shown
+            ]
+            shown.update((f.signal or f.address, f.excused) for f in fresh)
             yield gate, sorted(fresh, key=lambda found: found.excused)
 
 

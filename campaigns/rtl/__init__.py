@@ -1,0 +1,1 @@
+"""Hardware designs: their audit, the attack on their decisions, and their cycles and area."""

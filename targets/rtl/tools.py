@@ -1,0 +1,49 @@
+"""The optional programs that hardware designs need."""
+
+import re
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from leaklab.targets.errors import LeaklabError
+
+_PACKAGES = {"verilator": "verilator", "yosys": "yosys", "c++": "g++"}
+_PURPOSES = {"yosys": "The area of a hardware design"}
+_SECONDS = 1800
+
+
+class MissingToolError(LeaklabError):
+    """An optional program is absent or too old."""
+
+
+def tool(name: str, *arguments: str | Path, folder: Path | None = None, failure: str = "") -> str:
+    """Run it in `folder`, and return what it prints."""
+    if not (program := shutil.which(name)):
+        raise MissingToolError(
+            f"{_PURPOSES.get(name, 'Simulating a hardware design')} needs the program {name}. "
+            f"On Debian or Ubuntu, install it with: sudo apt-get install {_PACKAGES[name]}"
+        )
+    try:
+        done = subprocess.run(
+            [program, *arguments],
+            cwd=folder,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise LeaklabError(f"{name} did not finish within {_SECONDS // 60} minutes.") from None
+    if done.returncode:
+        raise LeaklabError(f"{failure or f'{name} failed'}:\n{done.stderr.strip()[:4000]}")
+    return done.stdout
+
+
+@cache
+def version(name: str) -> str:
+    line = tool(name, "--version").splitlines()[0]
+    if re.match(r"Verilator [34]\.", line):
+        raise MissingToolError(f"Hardware designs need Verilator 5 or later, not {line}.")
+    return line

@@ -1,0 +1,132 @@
+"""From a design to a program that simulates it. Every step is cached."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from leaklab.targets.cache import cached, scratch
+from leaklab.targets.errors import LeaklabError
+from leaklab.targets.rtl.design import Design
+from leaklab.targets.rtl.netlist import Netlist
+from leaklab.targets.rtl.source import FILE, Source, read_source
+from leaklab.targets.rtl.tools import tool, version
+
+_HERE = Path(__file__).parent
+_VERILATOR = ["--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style", "-Werror-LATCH"]
+_VERILATOR += ["--x-assign", "0", "--x-initial", "0"]
+_COMPILER = ["-std=gnu++17", "-w", "-pthread", "-DVL_USER_FATAL", "-DVL_USER_FINISH"]
+_COMPILER += ["-DVL_TIME_CONTEXT"]
+_RUNTIME = ("verilated.cpp", "verilated_threads.cpp")
+_SHARED = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Model:
+    """A design, built."""
+
+    design: Design
+    netlist: Netlist
+    program: Path
+    sha256: str
+    """Of its preprocessed text and its parameters."""
+
+    def provenance(self) -> dict[str, Any]:
+        made = {"simulator": version("verilator"), "firmware_sha256": self.sha256}
+        return self.design.provenance() | made
+
+
+def build_design(design: Design) -> Model:
+    source = read_source(design)
+    options = ["--top-module", design.manifest.module]
+    options += [f"-G{name}={value}" for name, value in design.parameters.items()]
+    identity = repr([source.text, options, design.inputs])
+
+    def elaborate(folder: Path) -> Path:
+        _verilate(design, folder, *options, "--xml-only", "--xml-output", "design.xml")
+        return folder / "design.xml"
+
+    netlist = Netlist(_made(".xml", source, identity, elaborate).read_text("utf-8"), source)
+    _check_ports(design, netlist)
+    visible = sorted({signal.name.rpartition(".")[2] for signal in netlist.registers})
+
+    def compile_model(folder: Path) -> Path:
+        rules = "".join(f'public_flat_rd -module "*" -var "{name}"\n' for name in visible)
+        (folder / "visible.vlt").write_text(f"`verilator_config\n{rules}")
+        output = ["--cc", "-O3", "--prefix", "Vdesign", "--Mdir", "."]
+        _verilate(design, folder, *options, *output, "visible.vlt")
+        parts = [*sorted(path.name for path in folder.glob("Vdesign*.cpp")), "design.cpp"]
+        (folder / "all.cpp").write_text("".join(f'#include "{name}"\n' for name in parts))
+        inputs = ",".join(f"PORT({name})" for name in design.inputs)
+        _compile(folder, "-O1", f"-DINPUTS={inputs}", "all.cpp", *_objects(), "-o", "model")
+        return folder / "model"
+
+    harness = "".join(path.read_text() for path in sorted(_HERE.glob("*.[ch]*")))
+    recipe = repr([identity, visible, harness, _COMPILER, version("c++")])
+    program = _made(".model", source, recipe, compile_model)
+    return Model(design, netlist, program, hashlib.sha256(identity.encode()).hexdigest())
+
+
+def lint(design: Design) -> None:
+    """Raises LeaklabError with Verilator's warnings, all of them switched on."""
+    options = [f"-G{name}={value}" for name, value in design.parameters.items()]
+    options += ["--lint-only", "-Wall", "--top-module", design.manifest.module]
+    tool("verilator", *options, *design.implementation.sources, failure=f"{design.name} has lint")
+
+
+def _made(suffix: str, source: Source, recipe: str, make: Callable[[Path], Path]) -> Path:
+    path = cached(suffix, recipe, repr(_VERILATOR), version("verilator"))
+    if not path.exists():
+        with source.written() as folder:
+            make(folder).replace(path)
+    return path
+
+
+def _verilate(design: Design, folder: Path, *options: str) -> None:
+    failure = f"Verilator refuses {design.name}"
+    tool("verilator", *_VERILATOR, *options, FILE, folder=folder, failure=failure)
+
+
+def _compile(folder: Path, *options: str | Path) -> None:
+    folders = [f"-I{each}" for each in (".", _HERE, _include(), _include() / "vltstd")]
+    tool("c++", *_COMPILER, *folders, *options, folder=folder)
+
+
+@cache
+def _include() -> Path:
+    return Path(tool("verilator", "--getenv", "VERILATOR_ROOT").strip()) / "include"
+
+
+def _objects() -> list[Path]:
+    """Verilator's run-time library, which is not on the hot path, and the harness, which is."""
+    levels = {_include() / name: "-O0" for name in _RUNTIME} | {_HERE / "harness.cpp": "-O2"}
+    objects = []
+    for source, level in levels.items():
+        made = repr([_COMPILER, level, version("c++"), version("verilator")])
+        objects.append(cached(".o", source, _HERE / "harness.h", made))
+        with _SHARED, scratch() as folder:
+            if not objects[-1].exists():
+                _compile(folder, level, "-c", source, "-o", "part.o")
+                (folder / "part.o").replace(objects[-1])
+    return objects
+
+
+def _check_ports(design: Design, netlist: Netlist) -> None:
+    wanted = dict.fromkeys(("clk", "rst", "start", *design.inputs), "input")
+    wanted |= dict.fromkeys(("done", "ok", "out"), "output")
+    where = f"The module {design.manifest.module} of {design.name}"
+    for name, direction in wanted.items():
+        port, is_number = netlist.ports.get(name), name in (*design.inputs, "out")
+        if port is None or port.direction != direction:
+            raise LeaklabError(
+                f"{where} lacks the {direction} {name}. It needs {', '.join(wanted)}."
+            )
+        if not port.bits or (port.bits < design.bits if is_number else port.bits > 1):
+            size = f"{design.bits} bits or more, for this modulus" if is_number else "1 bit"
+            raise LeaklabError(f"{where} needs {name} to be a plain vector of {size}.")
+    for name, port in netlist.ports.items():
+        if name not in wanted and port.direction != "output":
+            raise LeaklabError(f"{where} has the input {name}, which nothing would drive.")
