@@ -25,6 +25,9 @@ lint: .venv/dev native
 firmware: native
 	$(BIN)/leaklab firmware --out out/firmware
 
+libraries: native
+	$(BIN)/python examples/libraries/audit.py
+
 # Rebuilds the emulator and the statistics kernels if their sources have changed.
 native: .venv/base
 	@$(BIN)/python setup.py --quiet build_ext --inplace
