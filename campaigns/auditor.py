@@ -256,10 +256,13 @@ def _cut(windows: list[Groups], samples: int) -> list[Groups]:
 
 def unfinished(check: Check, covered: int, length: int) -> Check:
     """No order passes when the end of the trace was not looked at."""
-    doubt = {
-        "verdict": "inconclusive",
-        "reason": f"No leak shows in the first {covered:,} of {length:,} cycles, the limit.",
-    }
+    reason = f"No leak shows in the first {covered:,} of {length:,} cycles, the limit."
+    return doubted(check, reason)
+
+
+def doubted(check: Check, reason: str) -> Check:
+    """Each pass becomes inconclusive, for this reason. Leaks stand."""
+    doubt = {"verdict": "inconclusive", "reason": reason}
     orders = {
         k: o.model_copy(update=doubt) if o.verdict == "pass" else o for k, o in check.orders.items()
     }
