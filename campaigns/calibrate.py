@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from random import Random
 from typing import Any, get_args
 
 import numpy as np
 
-from leaklab.analysis.calibration.fit import OPENING, Fit, Observation, fit, pair
+from leaklab.analysis.calibration.fit import OPENING, Fit, Observation, data_agreement, fit, pair
 from leaklab.analysis.calibration.tracking import Floats, Indices
 from leaklab.campaigns.progress import Progress, quiet
 from leaklab.campaigns.stored.firmware import stored_inputs
 from leaklab.capture.store import Store
 from leaklab.targets.build import Firmware
 from leaklab.targets.device import Call, Device
+from leaklab.targets.emulator.machine import WINDOW
 from leaklab.targets.errors import LeaklabError
 from leaklab.targets.leakage import MAX_ECHO, MAX_TAPS, Bus, Cause, LeakageModel, Work
 from leaklab.targets.operations import Values
@@ -21,13 +23,16 @@ from leaklab.targets.operations import Values
 TAPS = 4
 MAX_CYCLES = 400_000
 """Of all traces together; the rest is not used."""
-LEAST_CORRELATION = 0.5
+LEAST_GAIN = 0.2
+"""By which a model must correlate better with the second half than with that half backwards."""
+LEAST_DATA_CORRELATION = 0.1
 
 _CAUSES: tuple[Cause, ...] = get_args(Cause)
 _DATA: dict[str, dict[str, Any]] = {
     f"{kind}.{bus}": {kind: {bus: 1}} for kind in ("weight", "distance") for bus in get_args(Bus)
 } | {"overwrite": {"overwrite": 1}, "fetch": {"fetch": (0, 1, 0)}}
 _BLANK = LeakageModel(overwrite=1).model_copy(update={"overwrite": 0})
+_LEAST_CYCLES = OPENING // 8  # Of one trace.
 _LEAST_SEEN = 50  # Cycles of a cause that it takes to fit its echo.
 
 
@@ -38,6 +43,9 @@ class Calibration:
     """Of the simulator's output, without noise, with the samples that were held back."""
     control: float
     """The same with those samples backwards: what alignment alone achieves."""
+    data_correlation: float
+    data_slope: float
+    """These two are of the data's share alone. At a slope of 1, it has the right size."""
     fitted_cycles: int
     tested_cycles: int
     slips: int
@@ -66,10 +74,14 @@ class _Replay:
     inputs: Values
     cycles: slice
 
+    @property
+    def _windows(self) -> int:
+        return int(self.cycles.stop) // WINDOW + 1
+
     def samples(self, model: LeakageModel) -> Floats:
-        call, parts = Call(self.device, single=True, model=model), []
+        call, parts = Call(self.device, single=True, model=model), list[Floats]()
         call.start([self.inputs])
-        while call.advance():
+        while len(parts) < self._windows and call.advance():
             parts.append(call.machine.samples(0, [0])[0].astype(np.float32))
         return np.asarray(np.concatenate(parts)[self.cycles])
 
@@ -80,7 +92,7 @@ class _Replay:
             return np.array([self.samples(_BLANK.model_copy(update=term)) for term in terms])
 
         causes = features([{"echo": {cause: (1,)}} for cause in _CAUSES])
-        events = self.device.events(self.inputs)
+        events = islice(self.device.events(self.inputs), self._windows)
         places = np.concatenate([np.repeat(each["pc"], each["cycles"]) for each in events])
         return Observation(causes, features(list(_DATA.values())), places[self.cycles], measured)
 
@@ -110,7 +122,7 @@ def calibrate(
     if lengths.sum() < 4 * OPENING:
         raise LeaklabError(f"Calibration needs {4 * OPENING:,} cycles, not {lengths.sum():,}.")
     fitted = (lengths.sum() // 2 - (lengths.cumsum() - lengths)).clip(0, lengths)
-    fitted[1:][fitted[1:] < OPENING // 4] = 0
+    fitted[1:][fitted[1:] < _LEAST_CYCLES] = 0
     training = [run.head(cycles) for run, cycles in zip(runs, fitted, strict=True) if cycles]
 
     progress(0.2, "Aligning and fitting")
@@ -124,10 +136,15 @@ def calibrate(
     pairings = [pair(*both, found.variance) for both in zip(simulated, measured, strict=True)]
     ours, theirs, slips = _held_back(simulated, measured, pairings, fitted)
     chance = pair(ours, theirs[::-1], found.variance)
+    agreement, slope = data_agreement(
+        found.data, runs, pairings, sum(map(len, pairings)) - len(ours)
+    )
     result = Calibration(
         model=model,
         correlation=_correlation(ours, theirs),
         control=_correlation(ours[: len(chance)], theirs[::-1][chance]),
+        data_correlation=agreement,
+        data_slope=slope,
         fitted_cycles=int(fitted.sum()),
         tested_cycles=len(ours),
         slips=slips,
@@ -138,9 +155,12 @@ def calibrate(
         simulated=ours,
         measured=theirs,
     )
-    if not result.correlation >= LEAST_CORRELATION:
+    if not (
+        result.correlation - result.control >= LEAST_GAIN and agreement >= LEAST_DATA_CORRELATION
+    ):
         raise LeaklabError(
-            f"The best model correlates at only {result.correlation:.2f} with the second half. "
+            f"No model fits. The best correlates with the second half at {result.correlation:.2f}, "
+            f"by chance at {result.control:.2f}, and in the data's share at {agreement:.2f}. "
             "Are the firmware, its inputs and the samples per cycle those of the traces?"
         )
     return result
@@ -168,6 +188,8 @@ def _replays(
             raise LeaklabError(f"Trace {index} is flat, or holds values that are not finite.")
         first = settings.get("first_cycle", 0)
         cycles = min(device.run([inputs])[0].cycles - first, len(trace) * 11 // 10, left)
+        if cycles < _LEAST_CYCLES:
+            raise LeaklabError(f"Trace {index} holds under {_LEAST_CYCLES} cycles of its call.")
         yield _Replay(device, inputs, slice(first, first + cycles)), trace
         left -= cycles
         if left < OPENING:

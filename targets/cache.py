@@ -19,6 +19,15 @@ def cached(suffix: str, *ingredients: str | bytes | Path) -> Path:
     return _folder() / f"{digest.hexdigest()[:32]}{suffix}"
 
 
+def as_file(suffix: str, data: bytes) -> Path:
+    """A file in the cache that holds `data`."""
+    path = cached(suffix, data)
+    with scratch() as folder:
+        (folder / path.name).write_bytes(data)
+        (folder / path.name).replace(path)
+    return path
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder from which a finished product can be renamed into the cache."""

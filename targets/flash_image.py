@@ -6,7 +6,7 @@ from pathlib import Path
 
 from leaklab.targets.boards import Memory, load_board
 from leaklab.targets.build import Firmware, Target, build
-from leaklab.targets.cache import cached, scratch
+from leaklab.targets.cache import as_file
 from leaklab.targets.documents import decode_text
 from leaklab.targets.elf import MAX_FILE_BYTES, Program
 from leaklab.targets.errors import LeaklabError
@@ -84,8 +84,4 @@ def _as_source(image: bytes, offset: int) -> Path:
 
     label = [".global invert", ".type invert, %function", ".thumb_func", "invert:"]
     text = "\n".join([".text", ".thumb", *rows(image[:offset]), *label, *rows(image[offset:]), ""])
-    path = cached(".s", text)
-    with scratch() as folder:
-        (folder / path.name).write_text(text)
-        (folder / path.name).replace(path)
-    return path
+    return as_file(".s", text.encode())

@@ -13,13 +13,13 @@ from leaklab.analysis.calibration.terms import (
     filtered,
     fit_data,
     fit_echoes,
+    within,
 )
 from leaklab.analysis.calibration.tracking import Floats, Indices, locate, track
 
 OPENING = 1024
 """Cycles at the start of a run by which it is found in its trace."""
 
-_EARLY = 4  # Until the phase is known, an echo may come so much before its cause.
 _MARGIN = 32  # A run may start so many cycles before its trace.
 
 
@@ -56,7 +56,7 @@ class Fit:
 
 def fit(runs: Sequence[Observation], echo: int, taps: int) -> Fit:
     """Fit echoes of `echo` cycles and a filter of `taps` to every cycle of `runs`."""
-    rough, variance = _bootstrap(runs[0], range(-_EARLY, echo - _EARLY))
+    rough, variance = _bootstrap(runs[0], range(echo))
     pairings = [pair(rough.predict(run.causes), run.measured, variance) for run in runs]
     for _ in range(2):
         data = fit_data(*_joined(runs, pairings)[1:], taps)
@@ -75,12 +75,37 @@ def pair(predicted: Floats, measured: Floats, variance: float) -> Indices:
     return track(predicted, measured, start, variance)
 
 
+def data_agreement(
+    terms: DataTerms, runs: Sequence[Observation], pairings: Sequence[Indices], first: int
+) -> tuple[float, float]:
+    """The correlation and the slope of the samples on the data terms alone, from cycle `first` on.
+
+    The code's own waveform is most of a trace, so a model can follow it and still miss the data.
+    """
+    _, data, samples, contexts = _joined(runs, pairings)
+    ours, theirs = (
+        within(contexts[first:], values[first:])
+        for values in (filtered(terms.weights @ data, terms.filter), samples)
+    )
+    slope = ours @ theirs / max(float(ours @ ours), 1e-30)
+    return float(slope * ours.std() / max(float(theirs.std()), 1e-30)), float(slope)
+
+
 def _bootstrap(run: Observation, lags: range) -> tuple[Echoes, float]:
     """A model from nothing: fit the opening, track twice as far with that fit, and so on."""
     opening = run.causes[:, :OPENING]
     shifted = np.vstack([np.roll(opening, lag, axis=1) for lag in range(3)])
-    start = _start(shifted, run.measured, len(run.places))
-    pairing = (start + np.arange(opening.shape[1])).clip(0, len(run.measured) - 1)
+    loudest = _start(shifted, run.measured, len(run.places))
+
+    def straight(start: int) -> Indices:
+        return (start + np.arange(opening.shape[1])).clip(0, len(run.measured) - 1)
+
+    def error(start: int) -> float:
+        samples = run.measured[straight(start)]
+        return float(np.var(samples - fit_echoes(opening, samples, lags).predict(opening)))
+
+    start = min(range(loudest - len(lags), loudest + 3), key=error)  # It lies within the echo.
+    pairing = straight(start)
     for doublings in range((len(run.places) // OPENING).bit_length() + 2):
         causes, samples = run.causes[:, : len(pairing)], run.measured[pairing]
         echoes = fit_echoes(causes, samples, lags)

@@ -10,10 +10,11 @@ from scipy.optimize import lsq_linear
 from leaklab.analysis.calibration.tracking import Floats, Indices
 
 FLOOR = 0.25
-"""No data term is weaker than this share of the strongest."""
+"""No data term is weaker than this share of the one that explains most."""
 
 MAX_PHASE = 8
 _RIDGE = 2e-3  # Per cycle. It settles the echoes of causes that always come together.
+_DATA_RIDGE = 1e-2  # It holds down the terms that hardly vary, such as addresses.
 _LEAST_REPEATS = 200
 _ROWS = 16384
 
@@ -59,13 +60,10 @@ def fit_data(data: Floats, samples: Floats, contexts: Indices, taps: int) -> Dat
 
     Whatever depends on the code alone then cancels, and can pass neither for data nor for noise.
     """
-    counts = np.bincount(contexts)
-    repeats = len(samples) - len(counts)
+    repeats = len(samples) - (int(contexts.max()) + 1)
     if repeats < _LEAST_REPEATS:
         raise ValueError("The code repeats too little to tell data from noise. Give more traces.")
-    rows = np.array(
-        [row - (np.bincount(contexts, row) / counts)[contexts] for row in (samples, *data)]
-    )
+    rows = np.array([within(contexts, row) for row in (samples, *data)])
     steps = np.diff(rows)  # Slow drift, which real noise has, would pass for data.
     gram, cross = _products(steps[1:], steps[0], range(-MAX_PHASE, MAX_PHASE + taps))
     columns = np.arange(len(cross)).reshape(len(data), -1)
@@ -79,10 +77,18 @@ def fit_data(data: Floats, samples: Floats, contexts: Indices, taps: int) -> Dat
     _, free, shape = attempt(phase, sign)
     if not free.any():
         raise ValueError("Nothing in the traces varies with the data.")
-    _, weights, shape = attempt(phase, sign, FLOOR * free.max())
-    left = rows[0] - _delayed(filtered(sign * weights @ rows[1:], shape), phase)
-    floored = np.isclose(weights, FLOOR * free.max(), rtol=1e-3)
+    # The noise is what the free fit leaves: the floor's own error would raise it, and hide leaks.
+    left = rows[0] - _delayed(filtered(sign * free @ rows[1:], shape), phase)
+    least = FLOOR * free[(free * steps[1:].std(axis=1)).argmax()]
+    _, weights, shape = attempt(phase, sign, least)
+    floored = np.isclose(weights, least, rtol=1e-3)
     return DataTerms(sign * weights, floored, shape, float(np.sqrt(left @ left / repeats)), phase)
+
+
+def within(contexts: Indices, values: Floats) -> Floats:
+    """Each value less the mean of its context."""
+    means = np.bincount(contexts, values) / np.bincount(contexts).clip(1)
+    return np.asarray(values - means[contexts])
 
 
 def filtered(levels: Floats, taps: Floats) -> Floats:
@@ -94,7 +100,7 @@ def _alternate(
 ) -> tuple[float, Floats, Floats]:
     """The explained sum of squares, weights of at least `least`, and a filter that peaks at 1."""
     terms = len(cross) // taps
-    gram = gram + 1e-4 * np.mean(gram.diagonal()) * np.eye(len(gram)) + 1e-9 * np.eye(len(gram))
+    gram = gram + (_DATA_RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(len(gram))
     shape = 0.8 ** np.arange(taps)
     for turn in range(12):
         spread = np.kron(np.eye(terms), shape[:, None])
@@ -103,7 +109,7 @@ def _alternate(
             break
         spread = np.kron(weights[:, None], np.eye(taps))
         shape = np.linalg.solve(spread.T @ gram @ spread, spread.T @ cross)
-        shape /= np.abs(shape).max()
+        shape /= shape[np.abs(shape).argmax()]
     flat = np.kron(weights, shape)
     return float(2 * flat @ cross - flat @ gram @ flat), weights, shape
 

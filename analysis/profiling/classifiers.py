@@ -105,7 +105,7 @@ def fit_classifier(
     if method == "mlp":
         net = MLPClassifier((_HIDDEN,), alpha=0.01, learning_rate_init=0.003, random_state=state)
         for _ in range(_EPOCHS):
-            net.partial_fit(points[some], labels[some], seen)
+            net.partial_fit(points[some], labels[some], classes=seen)
         output = _for_all(net.coefs_[1], net.intercepts_[1], seen, classes)
         return Perceptron(net.coefs_[0], net.intercepts_[0], *output)
     forest = RandomForestClassifier(

@@ -25,7 +25,7 @@ class Grid:
     places: Integers
 
     def locate(self, trace: Floats) -> Integers:
-        return self.places[self.places < len(trace)]
+        return self.places[np.logical_and.accumulate(self.places < len(trace))]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,8 @@ def find_grid(traces: Floats, decisions: Integers, group: int) -> Grid:
     start = max(0, first - period)
     effects = [effect(step, period, start, first + period + _PATTERN) for step in range(group)]
     within = start + _within_group(effects) if group > 1 else np.array([first])
-    return Grid((np.arange(groups)[:, None] * period + within).ravel()[:steps])
+    places = (np.arange(groups)[:, None] * period + within).ravel()
+    return Grid(places[:steps].clip(0, len(mean) - 1))
 
 
 def find_landmark(traces: Sequence[Floats], decisions: Integers) -> Landmark:

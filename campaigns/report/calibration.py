@@ -17,6 +17,8 @@ def describe(result: Calibration) -> str:
         f"Fitted to {result.fitted_cycles:,} cycles. On the next {result.tested_cycles:,}, aligned "
         f"with {result.slips:,} slips, it correlates at {result.correlation:.3f}; "
         f"with those samples backwards, at {result.control:.3f}. "
+        f"The data's share alone correlates at {result.data_correlation:.2f}, "
+        f"with a slope of {result.data_slope:.2f}. "
         f"The noise is {result.model.noise:.2f} codes. "
         f"Assumed rather than fitted: {', '.join(result.assumed) or 'nothing'}."
     )

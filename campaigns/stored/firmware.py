@@ -6,7 +6,7 @@ from leaklab.capture.lines import ELF
 from leaklab.capture.store import Store
 from leaklab.targets.boards import board_names
 from leaklab.targets.build import Firmware, Target
-from leaklab.targets.cache import cached, scratch
+from leaklab.targets.cache import as_file
 from leaklab.targets.elf import Program
 from leaklab.targets.errors import LeaklabError
 from leaklab.targets.manifest import implementations
@@ -32,12 +32,7 @@ def stored_firmware(
         raise LeaklabError(f"The board of {store.path} is not built in. Give its file.")
     modulus = None if provenance.get("operation") == "custom" else provenance.get("modulus")
     loaded = Target.load(target or name, modulus=modulus, board=board or provenance["board"])
-    data = store.attachment(ELF)
-    path = cached(".elf", data)
-    with scratch() as folder:
-        (folder / ELF).write_bytes(data)
-        (folder / ELF).replace(path)
-    program = Program(path)
+    program = Program(as_file(".elf", store.attachment(ELF)))
     if not set(loaded.symbols) <= program.functions.keys():
         raise LeaklabError(f"The firmware in {store.path} is not {loaded.name}.")
     return Firmware(loaded, program)

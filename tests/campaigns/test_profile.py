@@ -1,0 +1,154 @@
+"""Profiled attacks on the built-in firmware, with their controls."""
+
+import json
+
+import numpy as np
+import pytest
+
+from leaklab.campaigns.attacks import profile_trials
+from leaklab.campaigns.attacks.profile import Training
+from leaklab.campaigns.attacks.profile_traces import Simulation
+from leaklab.campaigns.attacks.spa_traces import numbers
+from leaklab.campaigns.record import Instrument, Plan, Settings, Target, record
+from leaklab.campaigns.runner.run import run_campaign
+from leaklab.targets.build import build
+from leaklab.targets.leakage import load_model
+from support.programs import leaklab
+from support.trace_files import make_store, published
+
+SMALL = "2^127-1"
+
+
+def trials(name, attempts, modulus=SMALL, **training):
+    source = Simulation(build(Target.load(name, modulus=modulus)), load_model("stm32f3"))
+    return profile_trials.on_simulation(source, name, Training(**training), attempts)
+
+
+def capture(path, seed, traces, name="hdby", scope="sim"):
+    target = Target.load(name, modulus=SMALL)
+    plan, settings = Plan(target.operation, seed, "random"), Settings(samples_per_cycle=4)
+    return record(target, path, traces, plan=plan, instrument=Instrument(scope), settings=settings)
+
+
+@pytest.fixture(scope="module")
+def stores(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stores")
+    return capture(folder / "attacked", 1, 2), capture(folder / "known", 2, 6)
+
+
+def secrets(store):
+    return [f"{numbers(store, index)['x']:x}" for index in range(len(store))]
+
+
+def test_hdby_gives_90_of_100_secrets_at_the_calibrated_noise():
+    found = trials("hdby", 100, modulus=None, traces=8)
+    assert found["recovered"] >= 90
+    assert found["wrong"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("beea", 4), ("bos", 8), ("by", 8), ("sict", 8), ("pornin", 64)]
+)
+def test_the_other_inversions_give_their_secrets(name, count):
+    found = trials(name, 3, traces=count)
+    assert found["recovered"] >= 2
+    assert found["wrong"] == 0
+
+
+def test_fast_shows_its_decisions_and_masked_does_not():
+    fast, masked = (trials(name, 4, traces=200) for name in ("fast", "masked"))
+    assert fast["accuracy"] > fast["chance"] + 0.2
+    assert masked["accuracy"] < masked["chance"] + 0.05
+    assert (masked["recovered"], masked["wrong"], fast["wrong"]) == (0, 0, 0)
+
+
+def test_shuffled_labels_give_chance():
+    found = trials("hdby", 4, traces=16, shuffled=True)
+    assert found["accuracy"] < found["chance"] + 0.05
+    assert (found["recovered"], found["wrong"]) == (0, 0)
+
+
+def test_measured_traces_need_no_secrets_and_no_simulator(stores, tmp_path, capsys):
+    """Bare samples at another gain and offset, as another tool would have recorded them."""
+    attacked, known = stores
+    junk = np.full((2, attacked.longest), [[np.nan], [7]])
+    bare = make_store(
+        tmp_path / "bare", np.r_[attacked.read(0, 2) / 300 - 2, junk], "measured"
+    ).path
+    command, saved = (
+        ("attack", "profile", bare, "--samples-per-cycle", 4, "--json"),
+        tmp_path / "p.npz",
+    )
+    assert "--train" in leaklab(capsys, *command).err
+    for how in (("--train", known.path, "--save", saved), ("--profile", saved)):
+        rows = leaklab(capsys, *command, *how).json()
+        assert [row["secret"] for row in rows] == [*secrets(attacked), None, None]
+    assert (
+        "another modulus" in leaklab(capsys, *command, "--profile", saved, "--modulus", "P-256").err
+    )
+    assert (
+        "need their secrets" in leaklab(capsys, *command, "--train", bare, "--algorithm", "by").err
+    )
+
+
+def test_a_virtual_capture_is_attacked_with_simulated_training(tmp_path, capsys):
+    pytest.importorskip("chipwhisperer")
+    target = Target.load("hdby", modulus=SMALL)
+    store = record(target, tmp_path / "s", 1, instrument=Instrument("virtual"))
+    rows = leaklab(capsys, "attack", "profile", store.path, "--training-traces", 8, "--json").json()
+    assert [row["secret"] for row in rows] == secrets(store)
+
+
+def test_training_must_be_of_the_same_firmware_and_other_secrets(stores, tmp_path, capsys):
+    attacked, known = stores
+    other = capture(tmp_path / "other", 3, 1, "fermat").path
+    for arguments, message in (
+        ((known.path, "--train", known.path), "among the training secrets"),
+        ((attacked.path, "--train", other), "different firmware"),
+        ((other,), "does not know the steps of fermat"),
+        ((attacked.path, "--method", "forrest"), "forest"),
+    ):
+        done = leaklab(capsys, "attack", "profile", *arguments)
+        assert (done.status, done.out) == (2, "")
+        assert message in done.err
+
+
+def test_a_campaign_sweeps_noise_and_reads_stores(stores, tmp_path):
+    (tmp_path / "sweep.toml").write_text(
+        f'kind = "profile"\ntargets = ["hdby"]\nmodulus = "{SMALL}"\nnoise = [1, 30]\n'
+        f"training = [6]\nattempts = 2\n[[stores]]\n"
+        f"attack = '{stores[0].path}'\ntrain = '{stores[1].path}'\n"
+    )
+    assert run_campaign(tmp_path / "sweep.toml", tmp_path).status == 0
+    quiet, loud, stored = json.loads((tmp_path / "report.json").read_text())["results"]
+    assert [each["recovered"] for each in (quiet, loud, stored)] == [2, 0, 2]
+    assert quiet["interval"] == pytest.approx([0.342, 1], abs=0.001)
+    assert "Success against noise" in (tmp_path / "report.html").read_text()
+
+
+def test_the_measured_ladder_of_one_scalar_teaches_that_of_another(tmp_path):
+    known, attacked = (
+        published(f"stm32f3_p256/ladder_{k}_scalar.npz") for k in ("patterned", "random")
+    )
+    pairs = (
+        f"[[ladders]]\ntrain = '{each}'\nattack = '{attacked}'\n" for each in (known, attacked)
+    )
+    (tmp_path / "ladder.toml").write_text('kind = "profile"\n' + "".join(pairs))
+    run_campaign(tmp_path / "ladder.toml", tmp_path)
+    fair, unfair = json.loads((tmp_path / "report.json").read_text())["results"]
+    assert fair["accuracy"] > 0.64 > 0.55 > fair["chance"]
+    assert fair["accuracy_together"] > 0.98
+    assert "training must not have" in unfair["error"]
+
+
+def test_attacks_join_the_verdicts(tmp_path, capsys):
+    options = "--no-power", "--attacks", 1, "--modulus", "P-224", "--out", tmp_path
+    done = leaklab(capsys, "audit", "beea", "pornin", "fermat", *options)
+    spa, profiled, none = json.loads((tmp_path / "report.json").read_text())["results"]
+    assert [(a["method"], a["recovered"]) for a in spa["attacks"] + profiled["attacks"]] == [
+        ("SPA", 1),
+        ("profiling", 1),
+    ]
+    assert none["attacks"] == []
+    assert "1 of 1, SPA" in done.out
+    assert "1 of 1, profiling" in (tmp_path / "report.html").read_text()
