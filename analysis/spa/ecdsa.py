@@ -104,6 +104,8 @@ def _check(signatures: Sequence[Signature], order: int) -> None:
 def _shared_opening(traces: list[Samples], margin: int) -> int:
     """The cycles, less a margin, in which all traces still run the same code: no inversion's."""
     blocks = min(map(len, traces)) // _BLOCK
+    if blocks == 0:
+        return 0
     rows = np.stack([trace[: blocks * _BLOCK] for trace in traces])
     spread = rows.var(axis=0).reshape(blocks, -1).mean(axis=1)
     parted = int(np.argmax(spread >= (spread.min() + spread.max()) / 2))

@@ -74,7 +74,8 @@ def _period(samples: NDArray[np.float64]) -> int:
         for feature in features:
             explained = _rows(feature, period).mean(axis=0).var() / (feature.var() or 1)
             strength[period] += explained - period / len(feature)
-    return int(np.argmax(strength > 0.9 * strength.max())) if strength.max() > 0.01 else 1
+    chance = 0.01 + 300 / len(samples)  # In a short trace, a few loops may fall in phase.
+    return int(np.argmax(strength > 0.9 * strength.max())) if strength.max() > chance else 1
 
 
 def _fold(samples: NDArray[np.float64], period: int) -> NDArray[np.float64]:

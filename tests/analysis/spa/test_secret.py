@@ -62,6 +62,11 @@ def test_level_polarity_drift_oversampling_and_other_code_do_not_matter():
     assert recover(trace.astype(np.int16), M).secret == ODD
 
 
+def test_the_loops_of_a_short_trace_are_not_taken_for_a_clock():
+    trace = Device().run(flow_of(ODD))
+    assert {per_cycle(trace[start:][:4000])[1] for start in range(0, 50_000, 2000)} == {1}
+
+
 def test_a_misread_step_is_corrected():
     letters = flow_of(ODD)
     found = recover(Device().run(letters, hidden={letters.index("A", 100)}), M)
