@@ -20,6 +20,8 @@ from leaklab.analysis.profiling.steps import Grid, Landmark, find_grid, find_lan
 POINTS = 120
 CHECK_STEPS = 128
 """Steps that are read to check a secret, beyond those that build it."""
+LEAST_BITS = 48
+"""With a shorter modulus, too few such steps exist."""
 
 _LEAST_REACH, _MOST_REACH = 24, 2048  # How far from a step's place its points may lie.
 _SELECTING = 1 << 23  # Samples from which the points are chosen.
@@ -69,8 +71,8 @@ def train(
     """Find the steps, choose points of interest, and fit one classifier to all steps together."""
     if len(set(secrets)) < 2:
         raise ValueError("Training needs traces of at least two different secrets.")
-    if modulus % 2 == 0:
-        raise ValueError("These algorithms need an odd modulus.")
+    if modulus % 2 == 0 or modulus.bit_length() < LEAST_BITS:
+        raise ValueError(f"Profiling needs an odd modulus of at least {LEAST_BITS} bits.")
     rules, bits = SCHEMES[scheme], modulus.bit_length()
     steps = min(bits + CHECK_STEPS, 2 * bits - 1)
     decisions = np.array([rules.decisions(modulus, secret, 2 * bits) for secret in secrets])

@@ -25,7 +25,7 @@ class Grid:
     places: Integers
 
     def locate(self, trace: Floats) -> Integers:
-        return self.places[np.logical_and.accumulate(self.places < len(trace))]
+        return self.places[: np.logical_and.accumulate(self.places < len(trace)).sum()]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ def find_grid(traces: Floats, decisions: Integers, group: int) -> Grid:
 def find_landmark(traces: Sequence[Floats], decisions: Integers) -> Landmark:
     """`decisions` holds every step of each trace, so it tells how often a landmark must match."""
     counts = np.count_nonzero(decisions != OVER, axis=1).tolist()
-    trace, count = traces[0], counts[0]
+    longest = int(np.argmax(counts))
+    trace, count = traces[longest], counts[longest]
     step = len(trace) // count
     starts = range(len(trace) // 4, len(trace) // 4 + 3 * step, _LANDMARK // 4)
     tried = [_sharpened(trace, trace[at : at + _LANDMARK], count) for at in starts]
@@ -89,7 +90,7 @@ def find_landmark(traces: Sequence[Floats], decisions: Integers) -> Landmark:
     def telling(waveform: Floats) -> float:
         around = windows(trace, _best(trace, waveform, count), np.arange(-step, step))
         clear = np.subtract(*_limits(trace, waveform, count))
-        return float(clear * np.sort(separation(around, decisions[0, :count]))[-20:].sum())
+        return float(clear * np.sort(separation(around, decisions[longest, :count]))[-20:].sum())
 
     waveform = max(tried[:12], key=telling)
     limits = [_limits(each, waveform, n) for each, n in zip(traces[:16], counts, strict=False)]
