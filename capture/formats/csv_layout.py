@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leaklab.capture.formats import names
 from leaklab.capture.formats.text import number
 
+MAX_CHANNELS = 8  # A wider table has a trace in each row, unless its titles say otherwise.
 _EXAMPLES = 100
-_UNIT = re.compile(r"(?i)[(\[]?([mµuk]?(v|a|volts?|amperes?|s|seconds?)|ns|sequence)[)\]]?")
+_FEWEST_TIMES = 8  # Fewer rows of samples may rise evenly by chance.
+_UNIT = re.compile(r"(?i)[(\[]?([mµuk]?(v|a|volts?|amperes?|s|seconds?)|ns|sequence|value)[)\]]?")
 
 
 def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -35,6 +38,7 @@ class Layout:
     titles: dict[int, str]
     units: dict[int, str]
     axes: list[int]  # Leading columns that count samples or time.
+    indexed: bool  # Whether the first column counts up by one.
     settings: dict[str, str]
 
     @classmethod
@@ -47,10 +51,17 @@ class Layout:
         columns = sorted(column for column, count in counts.items() if 2 * count > len(rows))
         if not columns:
             raise ValueError("it holds no columns of numbers")
-        header = _header(split(lines, delimiter), columns, max(map(len, rows)))
+        header = _header(split(lines, delimiter), columns, rows)
         titles, units = _labels(header, columns)
-        body = list(split(lines[len(header) :][:_EXAMPLES], delimiter))
-        axes = _axes(columns, titles, body)
+        data = lines[len(header) :]
+        body = list(split(data[:_EXAMPLES], delimiter))
+        # A spreadsheet may round time so coarsely that it rises only over many rows.
+        spread = list(split(data[:: len(data) // _EXAMPLES + 1], delimiter))
+        first = _values(body, columns[0])
+        indexed = len(first) > 2 and bool((np.diff(first) == 1).all())
+        rises = _rises_evenly(first) or _rises_evenly(_values(spread, columns[0]))
+        by_chance = len(columns) > MAX_CHANNELS and len(first) < _FEWEST_TIMES
+        axes = _axes(columns, titles, indexed or (rises and not by_chance))
         _check_commas(delimiter, columns, titles, axes, rows)
         settings = {
             row[0].strip(" =:"): row[1].strip()
@@ -58,7 +69,7 @@ class Layout:
             if len(row) > 1 and row[0].strip() and row[1].strip() and number(row[0]) is None
             if row[0].strip() not in (titles.get(0), units.get(0)) and "(" not in row[0][:1]
         }
-        return cls(delimiter, header, columns, titles, units, axes, settings)
+        return cls(delimiter, header, columns, titles, units, axes, indexed, settings)
 
     @property
     def channels(self) -> list[int]:
@@ -81,14 +92,20 @@ def _delimiter(lines: list[str]) -> str:
     return "," if not decimal_commas and 2 * sum("," in line for line in bare) > len(bare) else " "
 
 
-def _header(rows: Iterable[list[str]], columns: list[int], width: int) -> list[list[str]]:
+def _header(
+    rows: Iterable[list[str]], columns: list[int], data: list[list[str]]
+) -> list[list[str]]:
     """Data starts at the first row with a number in the first column and the width of the data."""
     header: list[list[str]] = []
+    width = max(map(len, data))
+    indented = columns[0] == 1 and not data[-1][0].strip()  # Only settings have a first cell.
     for row in rows:
         found = set(_numeric(row))
-        numbering = len(columns) > 8 and [c.strip() for c in row] == [str(n) for n in columns]
+        numbering = len(columns) > MAX_CHANNELS and [c.strip() for c in row] == [
+            str(n) for n in columns
+        ]
         filled = len(row) > columns[1] if columns[1:] else len(row) <= width
-        if columns[0] in found and filled and not numbering:
+        if columns[0] in found and filled and not numbering and not (indented and row[0].strip()):
             break
         header.append(row)
     return header
@@ -112,21 +129,24 @@ def _are_units(cells: Iterable[str]) -> bool:
     return all(_UNIT.fullmatch(cell) or cell.startswith("(") for cell in cells)
 
 
-def _axes(columns: list[int], titles: dict[int, str], rows: list[list[str]]) -> list[int]:
+def _axes(columns: list[int], titles: dict[int, str], first_rises: bool) -> list[int]:
     axes: list[int] = []
     for column in columns[:-1]:
         title = titles.get(column, "")
-        counts = not axes and not names.is_channel(title) and _rises_evenly(rows, column)
+        counts = not axes and not names.is_channel(title) and first_rises
         if not (counts or names.is_axis(title)):
             break
         axes.append(column)
     return axes
 
 
-def _rises_evenly(rows: list[list[str]], column: int) -> bool:
-    """Up to rounding, since scopes print few digits."""
+def _values(rows: list[list[str]], column: int) -> NDArray[np.float64]:
     cells = (number(row[column]) for row in rows if column < len(row))
-    values = np.array([value for value in cells if value is not None])
+    return np.array([value for value in cells if value is not None])
+
+
+def _rises_evenly(values: NDArray[np.float64]) -> bool:
+    """Up to rounding, since scopes print few digits."""
     if len(values) < 3 or not np.isfinite(values).all() or not values[0] < values[-1]:
         return False
     line = np.linspace(values[0], values[-1], len(values))

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from leaklab.capture.formats.hdf5 import write_hdf5
+from leaklab.capture.formats.model import changed
+from leaklab.capture.formats.names import listing
 from leaklab.capture.formats.riscure import write_riscure
 from leaklab.capture.store import Batch, Store
 from leaklab.targets.errors import LeaklabError
@@ -71,11 +73,13 @@ def export_traces(
         batches = _padded(store)
     else:
         batches = store.batches(window, store.fields)
-        if unequal and not window:
+        if unequal and (not window or window[1] == store.shortest):
             notes.append(
                 f"The traces have unequal lengths, {store.shortest:,} to {store.longest:,} "
                 "samples, and were cut to their common part. --pad keeps them whole."
             )
+    if write is _write_npy and store.fields and not field:
+        notes.append(f"Left out the fields {listing(store.fields)}; see --field, or write .h5.")
     partial = out.with_name(f".{out.name}.partial")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -96,6 +100,8 @@ def _padded(store: Store) -> Iterator[Batch]:
         samples = np.full((len(indices), store.longest), np.nan, dtype)
         for row, trace in zip(samples, map(store.trace, indices), strict=True):
             row[: len(trace)] = trace
+            if changed(trace, row[: len(trace)]):
+                raise LeaklabError("--pad needs floats, which cannot hold these samples exactly")
         yield replace(batch, samples=samples)
 
 

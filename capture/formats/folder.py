@@ -9,6 +9,7 @@ from pathlib import Path
 from leaklab.capture.formats import names
 
 _TEXT = (".csv", ".tsv", ".txt", ".dat")  # In order of preference.
+_TRACES = re.compile("(?i)trace|wave")
 _CHANNEL = re.compile(r"(?i)^(c\d)(?=\D.*\d{5}$)|(?<![a-z])(ch\d)(?!\d)")  # LeCroy, Tektronix.
 
 
@@ -42,6 +43,8 @@ def survey(path: Path, suffixes: Collection[str], channel: str | None) -> Folder
             f"name those to import, as in {path}/*{chosen[0]}"
         )
     folder = Folder(kinds[chosen[0]], dict(fields))
+    if chosen == [".npy"]:  # Beside traces.npy, nonces.npy holds no traces.
+        folder.traces = [it for it in folder.traces if _TRACES.search(it.stem)] or folder.traces
     _keep_one_channel(folder, channel)
     used = {*folder.traces, *(file for group in fields.values() for file in group)}
     if unused := [entry.name for entry in entries if entry not in used]:
@@ -51,7 +54,7 @@ def survey(path: Path, suffixes: Collection[str], channel: str | None) -> Folder
 
 def _field(file: Path) -> str | None:
     """The field that a file such as pText.txt, keys_2.npy or lab3_textin.npy holds."""
-    if file.suffix.lower() not in (".npy", *_TEXT) or re.search("(?i)trace|wave", file.stem):
+    if file.suffix.lower() not in (".npy", *_TEXT) or _TRACES.search(file.stem):
         return None
     words = re.findall(r"[A-Za-z]+", file.stem)
     endings = (names.known_field("_".join(words[start:])) for start in range(len(words)))

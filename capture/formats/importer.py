@@ -124,7 +124,7 @@ class _Import:
         self.writer, self.options, self.sidecars = writer, options, sidecars
         self.details: dict[str, Any] | None = None
         self.notes: dict[str, None] = {}
-        self.not_finite = 0
+        self.not_finite = self.blank = 0
 
     def add_file(self, path: Path, index: int | None) -> Iterator[float]:
         """Yields the share of the current segment that is done."""
@@ -167,6 +167,7 @@ class _Import:
         self.writer.append(traces, fields)
 
     def _screen(self, samples: NDArray[Any]) -> NDArray[Any]:
+        self.blank += int(np.count_nonzero(~samples.any(axis=-1)))
         if samples.dtype.kind == "f":
             if clip := self.options.clip:
                 samples = samples.clip(-clip, clip)
@@ -188,6 +189,8 @@ class _Import:
         notes = [*folder.notes, *self.notes]
         if self.not_finite:
             notes.append(f"Kept {self.not_finite:,} samples that are infinite or NaN; see --clip.")
+        if self.blank:
+            notes.append(f"Kept {self.blank:,} traces that are all zeros; see --traces.")
         files = [path.name for path in folder.traces]
         self.writer.provenance.update(
             source=names.listing(files), details=self.details, notes=notes

@@ -1,41 +1,64 @@
 """MATLAB files up to version 7. Version 7.3 is HDF5."""
 
+import faulthandler
 import math
+import multiprocessing
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from leaklab.capture.formats.model import Options, TraceSet, check_loadable
+from leaklab.capture.formats.model import Named, Options, TraceSet, check_loadable
 from leaklab.capture.formats.objects import flatten
 from leaklab.capture.formats.selection import select
 
 _ITEM_BYTES = {"int8": 1, "uint8": 1, "logical": 1, "int16": 2, "uint16": 2, "single": 4}
+_DAMAGED = "it is truncated, damaged or no MATLAB file"
 
 
 def read_matlab(path: Path, options: Options) -> Iterator[TraceSet]:
-    from scipy.io import loadmat, whosmat  # Slow to import.
+    """scipy parses version 5 in C, which a damaged file can crash, so a child process does it."""
+    from scipy.io.matlab import matfile_version  # Slow to import.
 
-    with path.open("rb") as file:
-        listed = _parsed(whosmat, file)
-        check_loadable(
-            sum(math.prod(shape) * _ITEM_BYTES.get(kind, 8) for _, shape, kind in listed)
-        )
+    if _parsed(matfile_version, path)[0] == 0:  # Version 4.
+        arrays = _arrays(path)
+    else:
+        fork = multiprocessing.get_context("fork")  # Other kinds run the user's script again.
+        try:
+            with ProcessPoolExecutor(1, fork, faulthandler.disable) as child:
+                arrays = child.submit(_arrays, path).result()
+        except BrokenProcessPool:
+            raise ValueError(f"{_DAMAGED} (the parser crashed, or ran out of memory)") from None
+    yield select(arrays, options)
+
+
+def _arrays(path: Path) -> Named:
+    from scipy.io import loadmat, whosmat
+    from scipy.sparse import issparse
+
+    listed = _parsed(whosmat, path)
+    check_loadable(sum(math.prod(shape) * _ITEM_BYTES.get(kind, 8) for _, shape, kind in listed))
+    try:
         # Without mat_dtype, whole-numbered doubles come back in whatever type packed them.
-        variables = _parsed(loadmat, file, simplify_cells=True, mat_dtype=True)
+        variables = _parsed(loadmat, path, simplify_cells=True, mat_dtype=True)
+    except np.exceptions.ComplexWarning:  # With it, imaginary parts are dropped.
+        variables = _parsed(loadmat, path, simplify_cells=True)
     for name, value in variables.items():
-        if isinstance(value, np.ndarray) and value.dtype == "U1":  # Text saved as a column.
+        if issparse(value):
+            variables[name] = value.toarray()
+        elif isinstance(value, np.ndarray) and value.dtype == "U1":  # Text saved as a column.
             variables[name] = "".join(value.ravel())
-    wanted = {name: value for name, value in variables.items() if not name.startswith("__")}
-    yield select(flatten("", wanted), options)
+    return flatten("", {name: it for name, it in variables.items() if not name.startswith("__")})
 
 
-def _parsed(parser: Callable[..., Any], file: BinaryIO, **options: bool) -> Any:
+def _parsed(parser: Any, path: Path, **options: bool) -> Any:
     """scipy only warns of some damage, and its errors do not say that they mean damage."""
-    with warnings.catch_warnings(action="error", category=UserWarning):
+    with path.open("rb") as file, warnings.catch_warnings(action="error", category=UserWarning):
+        warnings.simplefilter("error", np.exceptions.ComplexWarning)
         try:
             return parser(file, **options)
         except ValueError as error:
-            raise ValueError(f"it is truncated, damaged or no MATLAB file ({error})") from None
+            raise ValueError(f"{_DAMAGED} ({error})") from None

@@ -92,6 +92,12 @@ def repeated(row: NDArray[Any], count: int) -> NDArray[Any]:
     return np.broadcast_to(row, (count, *row.shape))
 
 
+def changed(values: NDArray[Any], converted: NDArray[Any]) -> bool:
+    """Whether a change of type lost anything. Compared as floats, large integers look equal."""
+    with np.errstate(invalid="ignore"):
+        return not np.array_equal(converted.astype(values.dtype), values, equal_nan=True)
+
+
 def member(records: Array, name: str) -> Array:
     """One member of an array of records."""
     if not isinstance(records, Lazy):

@@ -53,7 +53,8 @@ def pick_channel(names: Sequence[str], wanted: str | None) -> int:
     if wanted is None:
         return 0
     word = re.escape(wanted)
-    for pattern in (word, rf"(?i){word}(/.*)?", rf"(?i)(.*[ _/]|ch?|channel){word}( ?[(\[].*)?"):
+    unit = r"( ?[(\[].*| in \w+|v)?"
+    for pattern in (word, rf"(?i){word}(/.*|{unit})", rf"(?i)(.*[ _/]|ch?|channel){word}{unit}"):
         found = [index for index, name in enumerate(names) if re.fullmatch(pattern, name)]
         if len(found) == 1:
             return found[0]

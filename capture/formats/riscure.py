@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from leaklab.capture.formats.model import Options, TraceSet, file_rows, member, optional_package
+from leaklab.capture.formats.model import (
+    Options,
+    TraceSet,
+    changed,
+    file_rows,
+    member,
+    optional_package,
+)
 from leaklab.capture.formats.names import field_name
 from leaklab.capture.store import Batch, Store
 
@@ -83,7 +90,7 @@ def write_riscure(path: Path, store: Store, batches: Iterable[Batch]) -> list[st
         "TRACE_PARAMETER_DEFINITIONS": definitions.serialize(),
         "TRACE_BLOCK": b"",
     }
-    rounded = False
+    rounded: set[str] = set()
     with path.open("wb") as file:
         for name, value in header.items():
             length = [len(value)] if len(value) < 128 else [0x84, *len(value).to_bytes(4, "little")]
@@ -91,9 +98,10 @@ def write_riscure(path: Path, store: Store, batches: Iterable[Batch]) -> list[st
         for batch in chain([first], rest):
             parts = [rows.astype(_PARAMETERS[kinds[name]]) for name, rows in batch.fields.items()]
             parts.append(batch.samples.astype(_CODINGS[coding]))
-            rounded |= not np.array_equal(parts[-1], batch.samples, equal_nan=True)
+            whole = [*batch.fields.items(), ("the samples", batch.samples)]
+            rounded |= {name for (name, a), b in zip(whole, parts, strict=True) if changed(a, b)}
             file.write(np.hstack([p.reshape(len(p), -1).view(np.uint8) for p in parts]).data)
-    return ["Rounded the samples to 32-bit floats, the widest that .trs has."] if rounded else []
+    return [f"Rounded {name} to the widest floats that .trs has." for name in sorted(rounded)]
 
 
 def _fitting(dtype: np.dtype[Any], kinds: dict[str, str]) -> str:

@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.capture.formats import names
-from leaklab.capture.formats.csv_layout import Layout, split
+from leaklab.capture.formats.csv_layout import MAX_CHANNELS, Layout, split
 from leaklab.capture.formats.model import Options, TraceSet, check_loadable
 from leaklab.capture.formats.text import number, open_text
 
-MAX_CHANNELS = 8  # A wider table has a trace in each row, unless its titles say otherwise.
 _HEAD_CHARACTERS = 1 << 21
 _MAX_LINE = 1 << 26
 _BATCH_VALUES = 1 << 20
@@ -31,7 +30,8 @@ def read_csv(path: Path, options: Options) -> Iterator[TraceSet]:
         layout = Layout.of(head)
         start = len(layout.header)
         rows = enumerate(split(chain(head[start:], lines), layout.delimiter), start + 1)
-        timed = any(layout.titles.get(axis, "index").lower() != "index" for axis in layout.axes)
+        axes = {layout.titles.get(axis, "").lower() for axis in layout.axes}
+        timed = any(map(names.is_axis, axes - {"index"})) or (axes and not layout.indexed)
         titled = any(map(names.is_channel, layout.titles.values()))
         wide = len(layout.channels) > MAX_CHANNELS and not titled
         if options.transpose:
@@ -120,9 +120,10 @@ def _cell(at: int, row: list[str], column: int, last: int) -> float:
 def _row_traces(rows: Iterable[tuple[int, list[str]]], layout: Layout) -> Iterator[TraceSet]:
     known = [names.known_field(layout.titles.get(column, "")) for column in layout.channels]
     samples = [index for index, name in enumerate(known) if name is None]
+    note = "Took each row as a trace" + ", without the column that counts them" * bool(layout.axes)
     for batch in _numbers(rows, layout.channels, layout):
         fields: dict[str, Any] = {name: batch[:, at] for at, name in enumerate(known) if name}
-        yield TraceSet(batch[:, samples], fields, notes=["Took each row as a trace."])
+        yield TraceSet(batch[:, samples], fields, notes=[f"{note}; see --transpose."])
 
 
 def _channel(rows: Iterable[tuple[int, list[str]]], layout: Layout, wanted: str | None) -> TraceSet:
@@ -153,8 +154,9 @@ def _channel(rows: Iterable[tuple[int, list[str]]], layout: Layout, wanted: str 
 
 
 def _segments(layout: Layout, samples: int) -> int:
-    """LeCroy states segments and their size, and Tektronix the record length."""
-    segments, stated = 1, number(layout.settings.get("Record Length", "").rpartition(":")[2])
+    """LeCroy states segments and their size, and Tektronix and Keysight the record length."""
+    length = layout.settings.get("Record Length") or layout.settings.get("Points", "")
+    segments, stated = 1, number(length.rpartition(":")[2])
     for row in layout.header:
         if [cell.strip() for cell in row[0:4:2]] == ["Segments", "SegmentSize"]:
             segments, stated = int(row[1]), int(row[1]) * int(row[3])

@@ -131,6 +131,10 @@ def _add_metadata(found: TraceSet, name: str, array: Array | Ragged) -> None:
         while usual in found.fields:
             usual += "_2"
         found.fields[usual] = rows
+        if count > 1 and usual != "key" and size(rows) > size(array) > 1:
+            found.notes.append(
+                f"{name} has {size(array):,} values for {count:,} traces, so each got them all."
+            )
     elif size(array) and not names.is_axis(name):
         shape = "rows of unequal length" if isinstance(array, list) else f"shape {array.shape}"
         found.notes.append(f"Left out {name}, of {shape}: it is no field for {count:,} traces.")

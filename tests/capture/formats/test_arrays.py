@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
+from scipy.sparse import csc_matrix
 
 from leaklab.capture.formats.unpickle import unpickle
 from support.trace_files import noise
@@ -200,3 +201,24 @@ def test_a_missing_extra_names_its_install_command(tmp_path, refused, monkeypatc
     h5py.File(tmp_path / "a.h5", "w").close()
     monkeypatch.setitem(sys.modules, "h5py", None)
     refused(tmp_path / "a.h5", r"pip install .*\[formats\]")
+
+
+def test_a_crash_of_the_matlab_parser_is_a_message(tmp_path, refused):
+    savemat(tmp_path / "a.mat", {"a": noise(4, 9)})
+    data = bytearray((tmp_path / "a.mat").read_bytes())
+    data[176:178] = b"\xff\x7f"  # The type code of the values.
+    (tmp_path / "a.mat").write_bytes(data)
+    refused(tmp_path / "a.mat", "damaged")
+
+
+def test_complex_and_sparse_matlab_arrays(tmp_path, imported, refused):
+    traces = noise(4, 9)
+    savemat(tmp_path / "a.mat", {"traces": csc_matrix(traces), "spectrum": traces * 1j})
+    assert np.array_equal(imported(tmp_path / "a.mat").read(), traces)
+    refused(tmp_path / "a.mat", "complex", channel="spectrum")
+
+
+def test_blank_traces_and_short_fields_are_named(tmp_path, imported):
+    np.savez(tmp_path / "a.npz", traces=np.r_[noise(4, 9), np.zeros((2, 9))], group=np.arange(4))
+    notes = " ".join(imported(tmp_path / "a.npz").provenance["notes"])
+    assert "2 traces that are all zeros" in notes and "group has 4 values for 6 traces" in notes

@@ -23,7 +23,7 @@ def store(tmp_path, monkeypatch):
 
 def test_npy_is_a_plain_array(tmp_path, store):
     out = tmp_path / "a.npy"
-    assert export_traces(store, out) == []
+    assert "Left out the fields classes" in export_traces(store, out)[0]
     assert np.load(out).dtype == np.uint8 and np.array_equal(np.load(out), TRACES)
     with pytest.raises(LeaklabError, match="already exists"):
         export_traces(store, out)
@@ -54,6 +54,15 @@ def test_every_loss_is_named(tmp_path):
     assert "cut to their common part" in cut and "Rounded" in rounded
     assert export_traces(store, tmp_path / "a.npy", pad=True) == []
     np.testing.assert_array_equal(np.load(tmp_path / "a.npy")[1], [*noise(3), np.nan, np.nan])
+    assert "cut to" in export_traces(store, tmp_path / "b.npy", window=(1, 3))[0]
+
+
+def test_large_integers_are_not_rounded_silently(tmp_path):
+    large = np.array([2**60 + 1, 5], np.uint64)
+    store = make_store(tmp_path / "store", [large, large[:1]], counter=large)
+    assert "Rounded counter" in " ".join(export_traces(store, tmp_path / "a.trs"))
+    with pytest.raises(LeaklabError, match="exactly"):
+        export_traces(store, tmp_path / "a.npy", pad=True)
 
 
 def test_a_damaged_store_leaves_no_file(tmp_path, store):

@@ -33,6 +33,7 @@ DIALECTS = {
         "2024 run\nModel,DPO\nGain,1,1\n\nX,A,B,\n", "{n},{a},{b},\n", "End\n"
     ).encode(),
     "comments": table("# 2 channels\n", "{t}, {a}, {b}\n\n").encode(),
+    "indented": table("Model,DLM\nBlockSize,80,80\nHUnit,s,s\n", ",{a},{b}\n").encode(),
     "settings beside": table("", ",,,{t},{a},{b}\n").replace(",,,", "Gain,2,,", 3).encode(),
 }
 
@@ -50,6 +51,7 @@ def test_csv_dialects(tmp_path, imported, dialect):
         (PLAIN[:-2], "truncated"),
         (PLAIN[:-9], "truncated"),
         ("Record Length,100\n" + PLAIN, "promises 100 samples"),
+        ("Points:,100\n" + PLAIN, "promises 100 samples"),
         (PLAIN.replace("0.000040,", "0.000040,x"), "line 42 holds 'x"),
         (PLAIN.replace("0.000000,", "0.000000,x"), "line 2 holds 'x"),
         (PLAIN.replace("0.000040,", "0.000040,1,"), "line 42 has more numbers"),
@@ -145,3 +147,35 @@ def test_a_folder_never_mixes_channels_or_units(tmp_path, imported, refused):
     assert imported(tmp_path, channel="2").read()[:, 0].tolist() == [2.5, 2.5]
     (tmp_path / "F0003CH1.CSV").write_text(table("t,U\n(s),(mV)\n", "{t},{a}\n"))
     refused(tmp_path, "in mV, and the first file's in V")
+
+
+@pytest.mark.parametrize(
+    "header", ["Source,C1,C2\nSecond,Value,Value", "in s,C1 in V,C2 in V", "Time(s),C1V,C2V"]
+)
+def test_channels_are_named_without_their_units(tmp_path, imported, header):
+    (tmp_path / "a.csv").write_text(table(header + "\n", "{t},{a},{b}\n"))
+    assert np.array_equal(imported(tmp_path / "a.csv", channel="C2").read(), VOLTS[1:])
+
+
+def test_time_that_a_spreadsheet_rounded_is_no_channel(tmp_path, imported):
+    np.savetxt(tmp_path / "a.csv", np.c_[1 + np.arange(900) / 1e4, noise(900)], "%.2E,%s")
+    assert np.array_equal(imported(tmp_path / "a.csv").trace(0), noise(900))
+
+
+def test_the_first_column_of_a_wide_table(tmp_path, imported):
+    def read(rows):
+        np.savetxt(tmp_path / "a.csv", rows, delimiter=",")
+        return imported(tmp_path / "a.csv").read()
+
+    rising = np.c_[[0.1, 0.22, 0.3], noise(3, 20)]
+    assert np.array_equal(read(rising), rising)
+    assert np.array_equal(read(np.c_[np.arange(3), rising]), rising)
+    assert np.array_equal(read(np.c_[np.arange(30) / 1e9, noise(30, 20)]), noise(30, 20).T[:1])
+
+
+def test_other_arrays_in_a_folder_are_no_traces(tmp_path, imported):
+    np.save(tmp_path / "traces.npy", noise(5, 20))
+    np.save(tmp_path / "nonces.npy", noise(5, 8))
+    store = imported(tmp_path)
+    assert np.array_equal(store.read(), noise(5, 20))
+    assert "Left out nonces.npy." in store.provenance["notes"]
