@@ -18,6 +18,7 @@ from leaklab.analysis.tvla import CLASSIC_THRESHOLD, Assessment
 from leaklab.campaigns.results import Figure
 
 BLUE, ORANGE, RED, GREY = "#1f5fa8", "#e08a1e", "#b3261e", "#6b7280"
+FIXED_AND_RANDOM = "fixed secret", "random secret"
 
 _DETAIL = 200  # Samples in the close-up of the traces.
 _DRAWING = threading.Lock()  # matplotlib's caches are not safe between threads.
@@ -70,15 +71,17 @@ def cycle_histogram(counts: Mapping[int, int], unit: str = "cycles") -> Figure:
     return figure("Running time", caption, draw, size=(10, 1.8), fit=False)
 
 
-def overlaid_traces(fixed: Traces, random: Traces) -> Figure:
+def overlaid_traces(
+    fixed: Traces, random: Traces, names: Sequence[str] = FIXED_AND_RANDOM
+) -> Figure:
     length = min(len(trace) for trace in (*fixed, *random))
     start = max(0, min(length // 2, length - _DETAIL))
 
     def draw(whole: Axes, detail: Axes) -> None:
-        for traces, colour, label in ((random, ORANGE, "random"), (fixed, BLUE, "fixed")):
+        for traces, colour, label in ((random, ORANGE, names[1]), (fixed, BLUE, names[0])):
             for number, trace in enumerate(traces):
                 style: dict[str, Any] = {"color": colour, "linewidth": 0.7, "alpha": 0.75}
-                whole.plot(*_means(trace), label=None if number else f"{label} secret", **style)
+                whole.plot(*_means(trace), label=None if number else label, **style)
                 shown = trace[start : start + _DETAIL]
                 detail.plot(np.arange(start, start + len(shown)), shown, **style)
         whole.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=9)
@@ -104,7 +107,7 @@ def t_curves(assessment: Assessment) -> Figure:
             _whole_numbers(axes)
 
     caption = (
-        "Welch's t, fixed against random; every peak is kept. The red lines are the threshold "
+        "Welch's t between the classes; every peak is kept. The red lines are the threshold "
         "corrected for the number of samples, and the dotted ones the classic 4.5."
     )
     return figure("TVLA", caption, draw, panels=len(assessment.orders), fit=False)

@@ -125,7 +125,8 @@ def _power(result: Result, constant: bool) -> list[str]:
             "hides those. This matters where an attacker can measure the device."
         ]
     if first == "leak":
-        return ["Its mean power differs between a fixed secret and random ones."]
+        classes = result.setup.get("classes", "a fixed secret against random ones")
+        return [f"Its mean power differs between the classes: {classes}."]
     if first == "pass" and second == "leak":
         return [
             "Its mean power does not show the secret, but the variance does. That is usual for two "

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from leaklab.campaigns.report.plots import FIXED_AND_RANDOM
 from leaklab.campaigns.stored.intermediates import AES_SBOX, Intermediate
 from leaklab.capture.formats import read_values
 from leaklab.capture.store import Store
@@ -21,6 +22,7 @@ _HOW = "pass --classes with a field (such as plaintext:0) or a file of one class
 class Classes:
     labels: NDArray[np.int8]  # 0 (fixed), 1 (random), or -1 for a trace that is left out.
     description: str
+    names: tuple[str, str] = ("first class", "second class")
 
     @property
     def interleaved(self) -> bool:
@@ -41,7 +43,7 @@ def find_classes(store: Store, choice: str | Path | None = None) -> Classes:
         if store.provenance["origin"] != "imported":
             labels = store.field("classes")
             labels = np.where((labels == 0) | (labels == 1), labels, -1).astype(np.int8)
-            return Classes(labels, "fixed against random, as captured")
+            return Classes(labels, "fixed against random, as captured", FIXED_AND_RANDOM)
         choice = "classes"
     choice = choice or _suggested(store)
     if isinstance(choice, str) and choice.partition(":")[0] in (*store.fields, AES_SBOX):
@@ -102,7 +104,7 @@ class _Rule:
 
 def _shown(row: NDArray[Any]) -> str:
     if row.dtype != np.uint8 or row.size == 1:
-        return " ".join(f"{value:g}" for value in row[:16].tolist())
+        return " ".join(f"{value:.15g}" for value in row[:16].tolist())
     text = row.tobytes().rstrip(b"\0")
     return text.decode() if text.isalpha() else row[:32].tobytes().hex() + "..." * (len(row) > 32)
 

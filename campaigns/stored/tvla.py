@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.analysis.tvla import MIN_TRACES, Assessment, Groups, assess
+from leaklab.analysis.tvla import MIN_TRACES, Assessment, Groups, OrderResult, assess
 from leaklab.campaigns.checks.power import judge_power, rank_lines
-from leaklab.campaigns.progress import Progress, part, quiet
+from leaklab.campaigns.progress import Progress, Share, part, quiet
 from leaklab.campaigns.report import plots, prepare_folder, write_report
 from leaklab.campaigns.results import Check, Cycles, Figure, Report, Result, parse_gate
 from leaklab.campaigns.stored.alignment import Method, align_store, alignment_warnings
 from leaklab.campaigns.stored.classes import Classes, find_classes
 from leaklab.campaigns.stored.describe import headline
+from leaklab.campaigns.stored.duds import Spans
 from leaklab.campaigns.stored.passes import Passes, checked_window
 from leaklab.capture.lines import store_lines
 from leaklab.capture.store import Store
@@ -36,8 +37,9 @@ def assess_store(
 ) -> Report:
     """TVLA over the traces' common part, and the `time` check over their durations.
 
-    `classes` is as for `find_classes`. `align` first aligns a temporary copy. The default gate is
-    `power`, and `time` too where the store tells it. The report is written to `out`, if given.
+    `classes` is as for `find_classes`. `align` also tests an aligned copy, and reports on that
+    unless it hides a leak of the original. The default gate is `power`, and `time` too where the
+    store tells it. The report is written to `out`, if given.
     """
     gate = parse_gate(require) if require else None
     if beyond := {"flow", "address"} & set(gate or ()):
@@ -46,14 +48,18 @@ def assess_store(
     split = find_classes(store, classes)
     if out is not None:
         prepare_folder(Path(out))
+    assessment = _assess(store, split, part(progress, 0, 3 if align else 1, "Testing"))
     with tempfile.TemporaryDirectory(prefix=".aligned", dir=out) as scratch:
-        traces = store
+        traces, notes = store, []
         if align:
-            traces = align_store(store, scratch, align, progress=part(progress, 0, 2, "Aligning"))
-        steps = 2 if align else 1
-        testing = part(progress, steps - 1, steps, "Testing")
-        assessment = _assess(Passes(traces, (0, traces.shortest), testing), split)
+            copy = align_store(store, scratch, align, progress=part(progress, 1, 3, "Aligning"))
+            aligned = _assess(copy, split, part(progress, 2, 3, "Testing"))
+            if any(_hides(aligned.orders[n], it) for n, it in assessment.orders.items()):
+                notes.append("Alignment hid a leak, so this is the test of the traces as they are.")
+            else:
+                traces, assessment = copy, aligned
         result = _result(store, traces, split, assessment)
+        result.notes += notes
     timed = bool(result.checks["time"].evidence)
     report = Report(results=[result], required=gate or (("time", "power") if timed else ("power",)))
     if out is not None:
@@ -61,11 +67,16 @@ def assess_store(
     return report
 
 
-def _assess(passes: Passes, split: Classes) -> Assessment:
+def _hides(aligned: OrderResult, plain: OrderResult) -> bool:
+    return plain.verdict == "leak" and aligned.verdict == "pass"
+
+
+def _assess(store: Store, split: Classes, progress: Share) -> Assessment:
     """The null control sets a class's traces against each other by turns, or early against late.
 
     Only the second sees drift, which matters only when one class was recorded after the other.
     """
+    passes, spans = Passes(store, (0, store.shortest), progress), Spans(len(store))
     labels, late = split.labels, None
     if not split.interleaved:
         late = np.zeros(len(labels), np.bool_)
@@ -76,13 +87,15 @@ def _assess(passes: Passes, split: Classes) -> Assessment:
         for first, last in passes.windows(bytes_per_sample=256):
             groups = Groups(last - first)
             for batch in passes.batches((first, last)):
+                spans.update(batch)
                 used = labels[batch.rows] >= 0
                 samples = batch.samples if used.all() else batch.samples[used]
                 half = None if late is None else late[batch.rows][used]
                 groups.update(samples, labels[batch.rows][used] == 0, half)
             yield groups
 
-    return assess(windows(), passes.samples)
+    assessment = assess(windows(), passes.samples)
+    return assessment if store.provenance["origin"] == "simulated" else spans.review(assessment)
 
 
 def _result(store: Store, traces: Store, split: Classes, assessment: Assessment) -> Result:
@@ -159,7 +172,7 @@ def _notes(traces: Store, split: Classes) -> Iterator[str]:
     sizes = [int(np.count_nonzero(split.labels == label)) for label in (0, 1, -1)]
     yield (
         f"{headline(traces)}. Classes: {split.description}, "
-        f"with {sizes[0]:,} traces counted as fixed and {sizes[1]:,} as random."
+        f"with {sizes[0]:,} traces in the first (fixed) and {sizes[1]:,} in the second (random)."
     )
     if sizes[2]:
         yield f"{sizes[2]:,} traces are of neither class, and were left out."
@@ -192,4 +205,4 @@ def _examples(traces: Store, split: Classes) -> list[Figure]:
     if not (split.labels >= 0).any():
         return []
     with np.errstate(invalid="ignore"):
-        return [plots.overlaid_traces(first_few(0), first_few(1))]
+        return [plots.overlaid_traces(first_few(0), first_few(1), split.names)]

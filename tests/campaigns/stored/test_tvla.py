@@ -103,3 +103,24 @@ def test_measured_traces(tmp_path):
     first = assess_store(store).results[0].checks["power"].orders["1"]
     assert (round(first.max_t, 3), first.max_at, first.above_classic) == (30.021, 524, 28)
     assert first.verdict == "leak"
+
+
+@pytest.mark.parametrize(
+    ("rows", "value", "cause"),
+    [(np.s_[50:], 0, "950 of 1,000 traces are flat"), (np.s_[7, 9], 9.9e37, "is trace 7")],
+)
+def test_traces_that_could_hide_a_leak_never_pass(tmp_path, rows, value, cause):
+    traces = QUIET.copy()
+    assert assess_store(make_store(tmp_path / "a", traces, "imported", classes=CLASSES)).status == 0
+    traces[:, 9] += 0.8 * CLASSES
+    traces[rows] = value
+    report = assess_store(make_store(tmp_path / "b", traces, "imported", classes=CLASSES))
+    assert report.status == 3 and report.results[0].verdict("power1") == "inconclusive"
+    assert cause in report.results[0].checks["power"].reason
+
+
+def test_alignment_cannot_turn_a_leak_into_a_pass(tmp_path):
+    traces = QUIET[:, :30].copy()
+    traces[:, 7] += 0.6 * CLASSES
+    result = assess_store(make_store(tmp_path, traces, classes=CLASSES), align="elastic").results[0]
+    assert result.verdict("power1") == "leak" and "Alignment hid a leak" in result.notes[-1]
