@@ -16,6 +16,7 @@ EVIDENCE = 20.0
 """The log-likelihood ratio with which a secret must predict the steps that did not build it."""
 
 _DOUBT = 1e-4  # No single step is trusted beyond this.
+_HOPELESS = -40.0  # When even the best sequence is this unlikely, few others are worth trying.
 _RIVAL = 7.0  # A second secret that passes, and is this close in log-likelihood, is a tie.
 
 
@@ -39,8 +40,10 @@ def find_secret(
         return None
     ratios = np.log(probabilities + _DOUBT) - np.log(prior + _DOUBT)
     best, least = None, -np.inf
-    sequences = likeliest(scheme, np.log(probabilities[:bits] + _DOUBT), candidates)
-    for rank, (score, decisions) in enumerate(sequences):
+    scores = np.log(probabilities[:bits] + _DOUBT)
+    if scores.max(axis=1).sum() < _HOPELESS:
+        candidates = -(-candidates // 32)
+    for rank, (score, decisions) in enumerate(likeliest(scheme, scores, candidates)):
         if score < least:
             break
         secret = scheme.solve(modulus, decisions.tolist())
