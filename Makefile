@@ -1,9 +1,10 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PINNED := --constraint constraints.txt --only-binary numpy setuptools --editable '.[dev]'
 FOLDERS := analysis campaigns capture firmware targets
-C_FILES = $(shell git ls-files '*.c' '*.h')
+C_FILES = $(shell git ls-files '*.c' '*.cpp' '*.h')
 
 .PHONY: demo test lint firmware libraries native tools clean
 
@@ -43,12 +44,13 @@ tools:
 clean:
 	rm -rf .venv build out
 
+# The pinned environment with every extra; failing that, as on a newer Python, the core alone.
 .venv/base: pyproject.toml constraints.txt
 	@sh .ci/install arm-none-eabi-gcc gcc-arm-none-eabi || echo "Carrying on with the packaged clang."
 	$(PYTHON) -m venv .venv
-	$(PIP) setuptools --editable .
+	$(PIP) $(PINNED) || $(PIP) setuptools --editable .
 	touch $@
 
 .venv/dev: .venv/base
-	$(PIP) --editable '.[dev]'
+	$(BIN)/python -c 'import pytest' 2>/dev/null || $(PIP) $(PINNED)
 	touch $@

@@ -20,7 +20,8 @@ from leaklab.targets.rtl.design import Design
 from leaklab.targets.rtl.device import MAX_CYCLES, RtlDevice
 from leaklab.targets.rtl.verilator import build_design
 
-DEFAULT_NOISE = 8.0
+DEFAULT_NOISE = 2.0
+"""Low, as an evaluator would have it. It is not fitted to any device."""
 
 _BATCH_CYCLES, _BATCH_TRACES = 1 << 22, 128
 _CODES = np.iinfo(np.int16)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.analysis.tvla import Groups, assess
-from leaklab.campaigns.auditor import Settings, unfinished
+from leaklab.campaigns.auditor import Settings
 from leaklab.campaigns.checks.findings import in_hex
-from leaklab.campaigns.checks.power import judge_power
+from leaklab.campaigns.checks.power import doubted, judge_power, unfinished
 from leaklab.campaigns.checks.review import review
 from leaklab.campaigns.progress import Share, quiet
 from leaklab.campaigns.report import plots
@@ -79,12 +79,14 @@ class RtlAuditor:
         path = netlist.path(self.design.secrets, "done")
         same = f"All {self._cycles.total():,} runs, on edge and random secrets, took {low:,} cycles"
         if low == high and not path:
-            return Check(verdict="pass", reason=f"{same}, and no secret input reaches `done`.")
+            return Check(
+                verdict="pass", reason=f"{same}, and no secret input reaches the port done."
+            )
         trail: dict[str, Any] = {"witness": low < high, "path": [step(it) for it in path[1:]]}
         trail["secret"] = path[0].name if path else None
         if low == high:
             found = finding(netlist.port("done"), "The secret reaches this signal.", **trail)
-            reason = f"{same}, but the secret reaches `done`, so another input may differ."
+            reason = f"{same}, but the secret reaches the port done, so another input may differ."
             return Check(verdict="inconclusive", reason=reason, findings=[found])
         ends = self._witnesses[low], self._witnesses[high]
         runs = [{"inputs": in_hex(run.inputs), "cycles": run.cycles} for run in ends]
@@ -98,7 +100,8 @@ class RtlAuditor:
         )
 
     def _power(self, result: Result, progress: Share) -> Check:
-        settings, groups = self.settings, Groups(min(*self._cycles, MAX_SAMPLES))
+        (first,) = self.device.run([trial.inputs for trial in self.plan.trials(0, 1)])
+        settings, groups = self.settings, Groups(min(first.cycles, MAX_SAMPLES))
         simulator = RtlSimulator(self.device, self.model, settings.seed, threads=settings.threads)
         examples: dict[bool, list[NDArray[np.int16]]] = {True: [], False: []}
         traces: Any = simulator.traces(self.plan.trials(0, settings.traces), groups.samples)
@@ -118,8 +121,10 @@ class RtlAuditor:
         findings = rank_signals(assessment, self.device, list(self.plan.trials(0, _BLAMING)))
         result.figures += [plots.overlaid_traces(*examples.values()), plots.t_curves(assessment)]
         check = judge_power(assessment, findings, caveat)
-        if assessment.samples < min(self._cycles):
+        if assessment.samples == MAX_SAMPLES < max(self._cycles):
             return unfinished(check, assessment.samples, max(self._cycles))
+        if not self.device.model.netlist.holds(self.design.secrets):
+            return doubted(check, "The secret reaches no register, and the model sees only those.")
         return check
 
     def _attack(self, result: Result, power: Check) -> None:

@@ -1,18 +1,22 @@
-// Joins a verilated model to the harness. INPUTS lists its ports, as PORT(m), PORT(x).
+// Joins a verilated model to the harness. INPUTS and REGISTERS are lists of SIGNAL(member).
 #include <memory>
 
 #include "Vdesign.h"
+#include "Vdesign___024root.h"
 #include "harness.h"
 
-#define PORT(name)                                                                                 \
-    Port                                                                                           \
+#define SIGNAL(member)                                                                             \
+    Signal                                                                                         \
     {                                                                                              \
-        &top->name, sizeof top->name                                                               \
+        &top->member, sizeof top->member                                                           \
     }
 
 Design make_design(VerilatedContext *context)
 {
     auto top = std::make_shared<Vdesign>(context, "TOP");
-    auto evaluate = [top] { top->eval(); };
-    return {evaluate, &top->clk, &top->rst, &top->start, &top->done, &top->ok, PORT(out), {INPUTS}};
+    Design design{[top] { top->eval(); }, &top->clk, &top->rst, &top->start, &top->done, &top->ok};
+    design.out = SIGNAL(out);
+    design.inputs = {INPUTS};
+    design.registers = {REGISTERS};
+    return design;
 }

@@ -74,6 +74,10 @@ class Design:
             )
         return Design(found, manifest, operation, _parameters(found.name, manifest, bits, choices))
 
+    def __repr__(self) -> str:
+        """All that decides its results but its source, by which a campaign knows its kept work."""
+        return repr((self.provenance(), self.manifest))
+
     @property
     def name(self) -> str:
         return self.implementation.name

@@ -16,7 +16,7 @@ from leaklab.targets.rtl.verilator import Model
 
 MAX_CYCLES = (1 << 32) - 1
 
-_REQUEST, _ANSWER = struct.Struct("<6Q"), struct.Struct("<4Q")
+_REQUEST, _ANSWER = struct.Struct("<5Q"), struct.Struct("<4Q")
 
 
 @dataclass(frozen=True)
@@ -78,19 +78,11 @@ class RtlDevice:
         return found
 
     def _request(self, inputs: Sequence[Values], recorded: int, probes: Sequence[int]) -> bytes:
-        names = [signal.name for signal in self.model.netlist.registers]
         size, ports = 4 * self.operation.words, self.model.design.inputs
+        header = _REQUEST.pack(len(inputs), size, self.max_cycles, recorded, len(probes))
         numbers = [(self.operation.public | values)[port] for values in inputs for port in ports]
-        return b"".join(
-            [
-                _REQUEST.pack(
-                    len(inputs), size, self.max_cycles, recorded, len(probes), len(names)
-                ),
-                np.array(probes, np.uint32).tobytes(),
-                *(f"{name}\n".encode() for name in names),
-                *(number.to_bytes(size, "little") for number in numbers),
-            ]
-        )
+        packed = b"".join(number.to_bytes(size, "little") for number in numbers)
+        return header + np.array(probes, np.uint32).tobytes() + packed
 
     def _stopped(self, cause: str, inputs: Values) -> FirmwareError:
         name = self.model.design.name

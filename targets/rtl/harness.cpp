@@ -1,7 +1,7 @@
 // Runs a design on many inputs, each from power-up, and counts the bits that its registers toggle.
 //
-// Standard input: a `Request`; the probed cycles, rising; the registers' names, each ending in a
-// newline; then for each run, `input_bytes` for each input port.
+// Standard input: a `Request`; the probed cycles, rising; then for each run, `input_bytes` for each
+// input port.
 // Standard output, for each run: an `Answer`; the port `out`; the toggles in each recorded cycle;
 // and each register's own toggles in each probed cycle. Cycles and toggles are 32 bits each.
 #include <sys/time.h>
@@ -14,13 +14,12 @@
 #include <string>
 
 #include "harness.h"
-#include "verilated_syms.h"
 
 namespace
 {
 
 struct Request {
-    uint64_t runs, input_bytes, max_cycles, recorded, probes, registers;
+    uint64_t runs, input_bytes, max_cycles, recorded, probes;
 };
 
 struct Answer {
@@ -55,14 +54,6 @@ template <typename T> std::vector<T> receive(size_t count)
     return items;
 }
 
-std::string receive_line()
-{
-    std::string line;
-    for (int c; (c = std::getchar()) != '\n' && c != EOF;)
-        line += char(c);
-    return line;
-}
-
 // A loop within one cycle never returns, so the cycle limit cannot end it.
 void wind_watchdog()
 {
@@ -71,17 +62,11 @@ void wind_watchdog()
     setitimer(ITIMER_VIRTUAL, &timer, nullptr);
 }
 
-std::vector<Word> find_words(VerilatedContext &context, const std::vector<std::string> &names)
+std::vector<Word> find_words(const std::vector<Signal> &registers)
 {
     std::vector<Word> words;
-    for (size_t owner = 0; owner < names.size(); owner++) {
-        const std::string &name = names[owner];
-        size_t dot = name.rfind('.');
-        const VerilatedScope *scope = context.scopeFind(("TOP." + name.substr(0, dot)).c_str());
-        const VerilatedVar *var = scope ? scope->varFind(name.c_str() + dot + 1) : nullptr;
-        if (!var || !var->totalSize())
-            fail("a register whose toggles cannot be counted, " + name);
-        uintptr_t first = uintptr_t(var->datap()), end = first + var->totalSize();
+    for (size_t owner = 0; owner < registers.size(); owner++) {
+        uintptr_t first = uintptr_t(registers[owner].data), end = first + registers[owner].size;
         for (uintptr_t at = first & ~uintptr_t(7); at < end; at += 8) {
             uint64_t mask = ~uint64_t(0) << 8 * (std::max(at, first) - at);
             mask &= ~uint64_t(0) >> 8 * (at + 8 - std::min(at + 8, end));
@@ -116,8 +101,7 @@ void tick(Design &design)
     }
 }
 
-void run(const Request &request, const std::vector<uint32_t> &probes,
-         const std::vector<std::string> &names, FILE *out)
+void run(const Request &request, const std::vector<uint32_t> &probes, FILE *out)
 {
     VerilatedContext context;
     context.threads(1);
@@ -127,19 +111,19 @@ void run(const Request &request, const std::vector<uint32_t> &probes,
     tick(design);
     tick(design);
     *design.rst = 0;
-    for (Port port : design.inputs) {
+    for (Signal port : design.inputs) {
         auto bytes = receive<char>(request.input_bytes);
         std::memcpy(port.data, bytes.data(), std::min(port.size, bytes.size()));
     }
-    std::vector<Word> words = find_words(context, names);
-    std::vector<uint32_t> toggles, probed(probes.size() * names.size());
+    std::vector<Word> words = find_words(design.registers);
+    std::vector<uint32_t> toggles, probed(probes.size() * design.registers.size());
     uint64_t cycle = 0;
     for (size_t probe = 0; cycle == 0 || (!*design.done && cycle < request.max_cycles); cycle++) {
         *design.start = cycle == 0;
         tick(design);
         if (cycle < request.recorded) {
             bool wanted = probe < probes.size() && probes[probe] == cycle;
-            uint32_t *each = wanted ? probed.data() + names.size() * probe++ : nullptr;
+            uint32_t *each = wanted ? probed.data() + design.registers.size() * probe++ : nullptr;
             toggles.push_back(count_toggles(words, each));
         }
         if (cycle % 1024 == 1023)
@@ -174,8 +158,6 @@ int main()
         fail("no output stream");
     Request request = receive<Request>(1)[0];
     auto probes = receive<uint32_t>(request.probes);
-    std::vector<std::string> names(request.registers);
-    std::generate(names.begin(), names.end(), receive_line);
     for (uint64_t number = 0; number < request.runs; number++)
-        run(request, probes, names, out);
+        run(request, probes, out);
 }

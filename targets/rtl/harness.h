@@ -6,7 +6,7 @@
 
 #include "verilated.h"
 
-struct Port {
+struct Signal {
     void *data; // Little-endian, as the host is.
     size_t size;
 };
@@ -14,8 +14,8 @@ struct Port {
 struct Design {
     std::function<void()> evaluate; // Owns the model.
     CData *clk, *rst, *start, *done, *ok;
-    Port out;
-    std::vector<Port> inputs;
+    Signal out;
+    std::vector<Signal> inputs, registers;
 };
 
 Design make_design(VerilatedContext *context);

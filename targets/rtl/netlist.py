@@ -47,6 +47,9 @@ class Netlist:
         root, self._source = fromstring(xml), source
         if next(root.iter("iface"), None) is not None:
             raise LeaklabError("SystemVerilog interfaces are not supported. Use plain ports.")
+        for var in root.findall("netlist/package/var"):
+            if not (var.get("param") or var.get("localparam")):
+                raise LeaklabError(f"Declare the variable {var.get('name')} within a module.")
         self._modules = {module.attrib["name"]: module for module in root.iter("module")}
         self._routines = [each for tag in _ROUTINES for each in root.iter(tag)]
         top = next(module for module in self._modules.values() if module.get("topModule"))
@@ -69,6 +72,14 @@ class Netlist:
 
     def path(self, sources: Iterable[str], port: str) -> list[Signal]:
         """A shortest chain of signals from one of the ports `sources` to `port`, or none."""
+        names = self._paths(sources).get(self.port(port).name, [])
+        return [self.signals[name] for name in names]
+
+    def holds(self, sources: Iterable[str]) -> bool:
+        """Whether any register depends on one of these ports."""
+        return not self._held.isdisjoint(self._paths(sources))
+
+    def _paths(self, sources: Iterable[str]) -> dict[str, list[str]]:
         paths = {self.port(name).name: [self.port(name).name] for name in sources}
         waiting = deque(paths)
         while waiting:
@@ -76,7 +87,7 @@ class Netlist:
             for fed in sorted(self._feeds[name] - paths.keys()):
                 paths[fed] = [*paths[name], fed]
                 waiting.append(fed)
-        return [self.signals[name] for name in paths.get(self.port(port).name, [])]
+        return paths
 
     def _declare(self, node: Element, scope: str) -> None:
         for child in node:

@@ -30,8 +30,8 @@ _ESCAPES = re.compile(
     rf"|`(?!(?:{'|'.join(_HARMLESS_DIRECTIVES.split())})\b)\w*"
     r'|"DPI[\w-]*"?|\\\S*'
 )
-# A message's last newline, and hints other than those about warnings.
-_DROPPED = re.compile(r'\\n(?=")|/\*verilator (?!lint_).*?\*/')
+# A message's last newline, and hints to Verilator, which could hide a latch.
+_DROPPED = re.compile(r'\\n(?=")|/\*verilator .*?\*/')
 _LINE = re.compile(r'\s*`line (\d+) "(.*)" \d\s*')
 
 

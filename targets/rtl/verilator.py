@@ -16,7 +16,8 @@ from leaklab.targets.rtl.source import FILE, Source, read_source
 from leaklab.targets.rtl.tools import tool, version
 
 _HERE = Path(__file__).parent
-_VERILATOR = ["--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style", "-Werror-LATCH"]
+_VERILATOR = ["--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style"]
+_VERILATOR += ["-Wwarn-LATCH", "-Werror-LATCH"]  # Its state would go uncounted.
 _VERILATOR += ["--x-assign", "0", "--x-initial", "0"]
 _COMPILER = ["-std=gnu++17", "-w", "-pthread", "-DVL_USER_FATAL", "-DVL_USER_FINISH"]
 _COMPILER += ["-DVL_TIME_CONTEXT"]
@@ -39,46 +40,62 @@ class Model:
         return self.design.provenance() | made
 
 
-def build_design(design: Design) -> Model:
-    source = read_source(design)
-    options = ["--top-module", design.manifest.module]
-    options += [f"-G{name}={value}" for name, value in design.parameters.items()]
-    identity = repr([source.text, options, design.inputs])
+def read_netlist(design: Design, source: Source) -> Netlist:
+    """Refuses a module without the ports that its operation needs."""
 
     def elaborate(folder: Path) -> Path:
-        _verilate(design, folder, *options, "--xml-only", "--xml-output", "design.xml")
+        _verilate(design, folder, "--xml-only", "--xml-output", "design.xml")
         return folder / "design.xml"
 
-    netlist = Netlist(_made(".xml", source, identity, elaborate).read_text("utf-8"), source)
+    xml = _made(".xml", source, repr(_options(design)), elaborate)
+    netlist = Netlist(xml.read_text("utf-8", errors="replace"), source)
     _check_ports(design, netlist)
-    visible = sorted({signal.name.rpartition(".")[2] for signal in netlist.registers})
+    return netlist
+
+
+def build_design(design: Design) -> Model:
+    source = read_source(design)
+    netlist, identity = read_netlist(design, source), repr([_options(design), design.inputs])
+    visible = sorted({_encoded(signal.name.rpartition(".")[2]) for signal in netlist.registers})
+    registers = [f"rootp->{_encoded(signal.name)}" for signal in netlist.registers]
+    members = {"INPUTS": design.inputs, "REGISTERS": registers}
+    lists = [
+        f"#define {macro} {', '.join(f'SIGNAL({name})' for name in names)}"
+        for macro, names in members.items()
+    ]
 
     def compile_model(folder: Path) -> Path:
         rules = "".join(f'public_flat_rd -module "*" -var "{name}"\n' for name in visible)
         (folder / "visible.vlt").write_text(f"`verilator_config\n{rules}")
-        output = ["--cc", "-O3", "--prefix", "Vdesign", "--Mdir", "."]
-        _verilate(design, folder, *options, *output, "visible.vlt")
+        output = ["--cc", "--flatten", "-O3", "--prefix", "Vdesign", "--Mdir", "."]
+        _verilate(design, folder, *output, "visible.vlt")
         parts = [*sorted(path.name for path in folder.glob("Vdesign*.cpp")), "design.cpp"]
-        (folder / "all.cpp").write_text("".join(f'#include "{name}"\n' for name in parts))
-        inputs = ",".join(f"PORT({name})" for name in design.inputs)
-        _compile(folder, "-O1", f"-DINPUTS={inputs}", "all.cpp", *_objects(), "-o", "model")
+        includes = [f'#include "{name}"' for name in parts]
+        (folder / "all.cpp").write_text("\n".join([*lists, *includes, ""]))
+        _compile(folder, "-O1", "all.cpp", *_objects(), "-o", "model")
         return folder / "model"
 
     harness = "".join(path.read_text() for path in sorted(_HERE.glob("*.[ch]*")))
-    recipe = repr([identity, visible, harness, _COMPILER, version("c++")])
+    recipe = repr([identity, lists, harness, _COMPILER, version("c++")])
     program = _made(".model", source, recipe, compile_model)
-    return Model(design, netlist, program, hashlib.sha256(identity.encode()).hexdigest())
+    digest = hashlib.sha256(f"{source.text}{identity}".encode())
+    return Model(design, netlist, program, digest.hexdigest())
 
 
-def lint(design: Design) -> None:
-    """Raises LeaklabError with Verilator's warnings, all of them switched on."""
-    options = [f"-G{name}={value}" for name, value in design.parameters.items()]
-    options += ["--lint-only", "-Wall", "--top-module", design.manifest.module]
-    tool("verilator", *options, *design.implementation.sources, failure=f"{design.name} has lint")
+def _options(design: Design) -> list[str]:
+    parameters = [f"-G{name}={value}" for name, value in design.parameters.items()]
+    return ["--top-module", design.manifest.module, *parameters]
+
+
+def _encoded(name: str) -> str:
+    """As Verilator spells it in C++."""
+    for text, code in {"__": "___05F", ".": "__DOT__", "[": "__BRA__", "]": "__KET__"}.items():
+        name = name.replace(text, code)
+    return name
 
 
 def _made(suffix: str, source: Source, recipe: str, make: Callable[[Path], Path]) -> Path:
-    path = cached(suffix, recipe, repr(_VERILATOR), version("verilator"))
+    path = cached(suffix, source.text, recipe, repr(_VERILATOR), version("verilator"))
     if not path.exists():
         with source.written() as folder:
             make(folder).replace(path)
@@ -87,7 +104,9 @@ def _made(suffix: str, source: Source, recipe: str, make: Callable[[Path], Path]
 
 def _verilate(design: Design, folder: Path, *options: str) -> None:
     failure = f"Verilator refuses {design.name}"
-    tool("verilator", *_VERILATOR, *options, FILE, folder=folder, failure=failure)
+    tool(
+        "verilator", *_VERILATOR, *_options(design), *options, FILE, folder=folder, failure=failure
+    )
 
 
 def _compile(folder: Path, *options: str | Path) -> None:
