@@ -16,6 +16,11 @@ _FIRMWARE_DEFAULTS = {"board": DEFAULT_BOARD, "compiler": None, "level": "2", "r
 
 def load_target(target: str | Path, *, modulus: str | int | None = None, **build: Any) -> AnyTarget:
     """As `Target.load`. A design refuses `build` options that it would ignore."""
+    if Path(target).suffix.lower() in (".v", ".sv"):
+        raise LeaklabError(
+            f"Verilog needs a manifest. Save this beside {target}, and give its name:\n"
+            f'  platform = "rtl"\n  module = "THE_TOP_MODULE"\n  sources = ["{Path(target).name}"]'
+        )
     if not is_design(target):
         return Target.load(target, modulus=modulus, **build)
     for option, value in build.items():

@@ -29,6 +29,7 @@ def netlist(manifest):
         ("rtl-elgamal-gcd", {"modulus": "P-256"}, UnsupportedError, r"127-1, 2\^1279-1"),
         ("rtl-sequential:WIDTH=7", {}, LeaklabError, "WIDTH=16"),
         ("rtl-sequential", {"board": "m0"}, LeaklabError, "no board"),
+        ("mine.sv", {}, LeaklabError, "needs a manifest"),
         ("rtl-sequentail", {}, LeaklabError, "Did you mean rtl-sequential"),
         ("ecdsa-sign:rtl-sequential", {}, UnsupportedError, "needs firmware"),
     ],
