@@ -1,6 +1,7 @@
 """The main job: from source code to a leakage report."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from leaklab.campaigns.progress import Progress, part, quiet
 from leaklab.campaigns.report import prepare_folder, write_report
 from leaklab.campaigns.results import DEFAULT_GATE, Report, Result, parse_gate
 from leaklab.campaigns.rtl.auditor import RtlAuditor
+from leaklab.capture.simulator import core_count
 from leaklab.targets.build import Target, build
 from leaklab.targets.errors import LeaklabError
 from leaklab.targets.manifest import implementations
@@ -67,13 +69,18 @@ def audit(
     """
     settings = settings or Settings()
     gate = Gate.of(require, settings, baseline, out)
-    auditors: list[Auditor | RtlAuditor] = []
-    for number, target in enumerate(targets):
-        progress(number / len(targets), "Building")
+
+    def prepare(target: AnyTarget) -> Auditor | RtlAuditor:
         if isinstance(target, Target):
-            auditors.append(Auditor(build(target), settings))
-        else:
-            auditors.append(RtlAuditor(target, settings, attacks))
+            return Auditor(build(target), settings)
+        return RtlAuditor(target, settings, attacks)
+
+    auditors = []
+    with ThreadPoolExecutor(settings.threads or core_count()) as pool:
+        progress(0, "Building")
+        for prepared in pool.map(prepare, targets):
+            auditors.append(prepared)
+            progress(len(auditors) / len(targets), "Building")
     gate.prepare()
     results = []
     for number, target in enumerate(targets):

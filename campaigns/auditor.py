@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from leaklab.analysis.tvla import Assessment, Groups, assess
 from leaklab.campaigns.checks.execution import judge_execution
-from leaklab.campaigns.checks.power import judge_power, rank_lines
+from leaklab.campaigns.checks.power import judge_power, rank_lines, unfinished
 from leaklab.campaigns.checks.review import review
 from leaklab.campaigns.checks.survey import PATH, Survey
 from leaklab.campaigns.progress import Share, quiet
@@ -135,6 +135,7 @@ class Auditor:
             survey.add(runs)
             done += len(runs)
             progress(done / (stop - start))
+        survey.traced = max(survey.cycles)
         common = min(survey.cycles) - first_window * WINDOW
         return Measurement(survey, _cut(list(windows.values()), common))
 
@@ -199,19 +200,14 @@ class Auditor:
         def pcs_at(samples: NDArray[np.int64]) -> NDArray[np.int64]:
             return self.device.pcs_at(self._fixed_inputs, samples - self.model.delay)
 
-        caveats, longest = [], max(survey.cycles)
-        if len(survey.cycles) > 1:
-            caveats.append(
-                f"Traces differ in length; the first {assessment.samples:,} are compared."
-            )
+        caveats, covered = [], assessment.samples
+        if covered < survey.traced:
+            caveats.append(f"Only the first {covered:,} cycles, the common part, are compared.")
         if survey.varies(PATH):
             caveats.append("Lines are those that the fixed secret runs.")
-        check = judge_power(
-            assessment, rank_lines(assessment, self.device.source, pcs_at), " ".join(caveats)
-        )
-        if assessment.samples < min(survey.cycles):
-            check = unfinished(check, assessment.samples, longest)
-        return check
+        findings = rank_lines(assessment, self.device.source, pcs_at)
+        check = judge_power(assessment, findings, " ".join(caveats))
+        return unfinished(check, covered, survey.traced) if covered < survey.traced else check
 
     def _examples(self) -> tuple[list[NDArray[np.int16]], list[NDArray[np.int16]]]:
         """The start of a few traces of each class."""
@@ -252,18 +248,3 @@ def _cut(windows: list[Groups], samples: int) -> list[Groups]:
     whole, rest = divmod(max(0, samples), WINDOW)
     last = [w if w.samples <= rest else w.head(rest) for w in windows[whole : whole + 1] if rest]
     return [*windows[:whole], *last]
-
-
-def unfinished(check: Check, covered: int, length: int) -> Check:
-    """No order passes when the end of the trace was not looked at."""
-    reason = f"No leak shows in the first {covered:,} of {length:,} cycles, the limit."
-    return doubted(check, reason)
-
-
-def doubted(check: Check, reason: str) -> Check:
-    """Each pass becomes inconclusive, for this reason. Leaks stand."""
-    doubt = {"verdict": "inconclusive", "reason": reason}
-    orders = {
-        k: o.model_copy(update=doubt) if o.verdict == "pass" else o for k, o in check.orders.items()
-    }
-    return check.model_copy(update={"orders": orders} | (doubt if check.verdict == "pass" else {}))

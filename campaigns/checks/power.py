@@ -53,3 +53,21 @@ def rank_lines(
                 ranked = one_per_line([*ranked, peak])
         findings += ranked
     return findings
+
+
+def unfinished(check: Check, covered: int, length: int) -> Check:
+    """No order passes when the end of the trace was not looked at."""
+    reason = (
+        f"No leak shows in the first {covered:,} cycles, but traces run to {length:,}: "
+        "they differ in length, or are longer than the limit."
+    )
+    return doubted(check, reason)
+
+
+def doubted(check: Check, reason: str) -> Check:
+    """Each pass becomes inconclusive, for this reason. Leaks stand."""
+    doubt = {"verdict": "inconclusive", "reason": reason}
+    orders = {
+        k: o.model_copy(update=doubt) if o.verdict == "pass" else o for k, o in check.orders.items()
+    }
+    return check.model_copy(update={"orders": orders} | (doubt if check.verdict == "pass" else {}))

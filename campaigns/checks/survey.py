@@ -20,6 +20,8 @@ class Survey:
     """The fastest run and the slowest."""
     distinct: list[dict[int, Run]] = field(default_factory=lambda: [{}, {}, {}, {}])
     """For each part of the signature, the first few runs that differ in it."""
+    traced: int = 0
+    """The cycles of the longest run whose power was traced."""
 
     def add(self, runs: Iterable[Run], witnesses: int = _WITNESSES) -> None:
         """Count the runs, and keep those that differ until each part has `witnesses`."""
@@ -31,6 +33,7 @@ class Survey:
 
     def merge(self, later: "Survey") -> None:
         self.cycles.update(later.cycles)
+        self.traced = max(self.traced, later.traced)
         for run in later.witnesses():
             self._consider(run, _WITNESSES)
 

@@ -276,3 +276,12 @@ def test_help_imports_nothing_heavy():
     code = "import sys; from leaklab.campaigns import cli; cli.application(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "pydantic", "matplotlib", "zarr"} & set(loaded)
+
+
+def test_power_never_passes_on_a_common_part_alone(tmp_path):
+    plant = 'if (x[0] & 1) __asm__ volatile(".rept 50; nop; .endr");'
+    (tmp_path / "faint.toml").write_text("overwrite = 1e-3\nnoise = 30\noffset = 500\n")
+    settings = Settings(traces=400, model=str(tmp_path / "faint.toml"))
+    for text, verdict in (("", "pass"), (plant, "inconclusive")):
+        target = Target.load(inversion(tmp_path, text), modulus=PRIME)
+        assert audit([target], settings).results[0].verdict("power") == verdict
