@@ -63,6 +63,7 @@ class Layout:
         by_chance = len(columns) > MAX_CHANNELS and len(first) < _FEWEST_TIMES
         axes = _axes(columns, titles, indexed or (rises and not by_chance))
         _check_commas(delimiter, columns, titles, axes, rows)
+        _check_channels(header[-2:], columns, rows[-1])
         settings = {
             row[0].strip(" =:"): row[1].strip()
             for row in header[:_EXAMPLES] + body
@@ -151,6 +152,15 @@ def _rises_evenly(values: NDArray[np.float64]) -> bool:
         return False
     line = np.linspace(values[0], values[-1], len(values))
     return bool(np.diff(values).min() >= 0 and np.ptp(values - line) < 0.25 * np.ptp(values))
+
+
+def _check_channels(header: list[list[str]], columns: list[int], example: list[str]) -> None:
+    """A channel of text would be passed over, and the next one taken for it."""
+    for row in header:
+        for column, (title, cell) in enumerate(zip(row, example, strict=False)):
+            text = column > columns[0] and column not in columns and number(cell) is None
+            if text and cell.strip() and names.is_channel(title.strip()):
+                raise ValueError(f"{title.strip()} holds {cell.strip()[:40]!r}, not a number")
 
 
 def _check_commas(

@@ -42,19 +42,24 @@ def _body(lines: dict[int, list[str]]) -> list[list[str]]:
     rows = [[_WORDS.get(cell.lower(), cell.lower()) for cell in row] for row in lines.values()]
     if not rows:
         raise ValueError("it holds no values")
-    titles = [known_field(cell) in ("classes", "labels") for cell in rows[0]]
-    if titles.count(True) == 1 and all(len(row) == len(titles) for row in rows[1:]):
-        rows = [[row[titles.index(True)]] for row in rows]
+    titles = [[known_field(cell) in ("classes", "labels") for cell in row] for row in rows[:10]]
+    titled = [at for at, row in enumerate(titles) if row.count(True) == 1]
+    titled = titled if len(titled) <= 2 else []  # Values such as "class A" are no titles.
     numeric = [_is_numeric(row) for row in rows]
-    heading = numeric.index(True) if 2 * sum(numeric) >= len(rows) else int(titles.count(True) == 1)
+    heading = numeric.index(True) if 2 * sum(numeric) >= len(rows) else 0
+    heading = titled[-1] + 1 if titled else heading
     rows, places = rows[heading:], list(lines)[heading:]
     if not rows:
         raise ValueError("it holds a heading and no values")
     for at, row in zip(places, rows, strict=True):
         if len(row) != len(rows[0]):
             raise ValueError(f"line {at} has {len(row)} values, and the first has {len(rows[0])}")
-        if _is_numeric(rows[0]) and not _is_numeric(row):
-            raise ValueError(f"line {at} holds {' '.join(lines[at])[:40]!r}, which is no number")
+    if titled and len(rows[0]) == len(titles[heading - 1]):
+        rows = [[row[titles[heading - 1].index(True)]] for row in rows]
+    words = [at for at, row in zip(places, rows, strict=True) if not _is_numeric(row)]
+    if words and len(words) < len(rows):
+        at = words[0]
+        raise ValueError(f"line {at} holds {' '.join(lines[at])[:40]!r}, which is no number")
     return rows
 
 

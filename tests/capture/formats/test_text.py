@@ -51,6 +51,7 @@ def test_csv_dialects(tmp_path, imported, dialect):
         (PLAIN[:-2], "truncated"),
         (PLAIN[:-9], "truncated"),
         ("Record Length,100\n" + PLAIN, "promises 100 samples"),
+        (table("t,CH1,CH2\n", "{t},{a} V,{b}\n"), "CH1 holds"),
         ("Points:,100\n" + PLAIN, "promises 100 samples"),
         (PLAIN.replace("0.000040,", "0.000040,x"), "line 42 holds 'x"),
         (PLAIN.replace("0.000000,", "0.000000,x"), "line 2 holds 'x"),
@@ -179,3 +180,12 @@ def test_other_arrays_in_a_folder_are_no_traces(tmp_path, imported):
     store = imported(tmp_path)
     assert np.array_equal(store.read(), noise(5, 20))
     assert "Left out nonces.npy." in store.provenance["notes"]
+
+
+def test_a_table_of_classes_keeps_its_rows_in_step(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("Run of Monday\n\nid,class\n0,1\n1,0\n2,1\n")
+    assert read_values(path).tolist() == [1, 0, 1]
+    path.write_text("id,class\n0,n/a\n1,0\n2,1\n")
+    with pytest.raises(LeaklabError, match="line 2 holds"):
+        read_values(path)
