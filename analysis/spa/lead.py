@@ -32,13 +32,16 @@ def leading_halvings(learner: Learner, flow: str, times: Times) -> int | None:
     subtracts = np.array([step != "." for step in flow])
     secret = np.array([i for run in re.finditer(r"A\.*", flow) for i in range(*run.span())], int)
     plain = secret[~subtracts[secret]]
+    patterns = [np.arange(len(flow)), secret]
+    if len(plain) < 3:  # A short secret's side is not halved for a long time.
+        plain, patterns = np.flatnonzero(~subtracts), patterns[:1]
     if len(plain) < 3:
         return None
     shortest = plain[np.argsort(times[plain] - times[plain - 1], kind="stable")[:3]]
     turns = [(int(times[step - 1]), int(times[step])) for step in shortest]
     learner.look_into(*turns[learner.rounds % len(turns)])
     votes = defaultdict(list)
-    for landmark, steps in product(learner.landmarks, [np.arange(len(flow)), secret]):
+    for landmark, steps in product(learner.landmarks, patterns):
         if (count := _vote(learner.trace, landmark, steps, subtracts, times)) is not None:
             votes[count].append(landmark)
     cover = {count: _coverage(voters, turns) for count, voters in votes.items()}

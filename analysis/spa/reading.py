@@ -24,6 +24,7 @@ _CLOCKS = 3  # Guesses of each kind, for each round of learning.
 _SUBTRACTIONS = 3  # Guesses for each clock,
 _SIDES = 4  # and for each of those.
 _CHANGES = 0.55  # The share of subtractions that are not from the side of the one before.
+_RUN = 12  # Subtractions from one side that a full-size secret is unlikely to open with.
 _WEIGHED = 300  # Subtractions that are enough to judge a guess at the sides.
 _AGREEMENT = 4  # The weight of events that agree, against the evidence.
 _LAGS = (0, 1, -1)  # An event may show in the step before or after its own.
@@ -51,10 +52,11 @@ class Reading:
 def readings(learner: Learner, steps: range, sides: bool = True) -> Iterator[Reading]:
     """Guesses with a number of steps in the given range. Without `sides`, no side is read."""
     table = EventTable([event for event in learner.events if len(event) >= steps.start / 6])
+    short = learner.rounds > 1
     for times in clocks(table, steps, _CLOCKS * learner.rounds):
         seen, copies = _distinct(table.seen(times), table.copies)
         for subtracts, weight in islice(_subtractions(seen, copies, times), _SUBTRACTIONS):
-            guesses = _sides(seen, copies, subtracts) if sides else [(subtracts, 0.0, 1.0)]
+            guesses = _sides(seen, copies, subtracts, short) if sides else [(subtracts, 0.0, 1.0)]
             for side, evidence, agreeing in guesses:
                 support = evidence + _AGREEMENT * np.log(weight * agreeing)
                 yield Reading(times, subtracts, side, evidence, support)
@@ -115,19 +117,28 @@ def _either(rows: Marks) -> Marks:
     return np.asarray(rows[first] | rows[second])
 
 
-def _sides(seen: Marks, copies: Weights, subtracts: Marks) -> Iterator[tuple[Marks, float, float]]:
-    """Rows that change between subtractions as the side would, with evidence and weight."""
+def _sides(
+    seen: Marks, copies: Weights, subtracts: Marks, short: bool
+) -> Iterator[tuple[Marks, float, float]]:
+    """Rows that change between subtractions as the side would, with evidence and weight.
+
+    With `short`, also rows that open with a long run from one side, as a short secret's flow does.
+    """
     where = np.flatnonzero(subtracts)
     rows = np.vstack([seen.take(where - lag, axis=1, mode="clip") for lag in _LAGS])
-    changes = rows[:, 1:] != rows[:, :-1]
-    fits = abs(changes.mean(axis=1) - _CHANGES) < 2 / len(where) ** 0.5
-    changes, weights = _distinct(changes[fits], np.tile(copies, len(_LAGS))[fits])
+    every, copies = rows[:, 1:] != rows[:, :-1], np.tile(copies, len(_LAGS))
+    fits = abs(every.mean(axis=1) - _CHANGES) < 2 / len(where) ** 0.5
+    changes, weights = _distinct(every[fits], copies[fits])
     evidence = _evidence(changes[:, :_WEIGHED], np.diff(where)[:_WEIGHED])
-    for row in np.argsort(-evidence - _AGREEMENT * np.log(weights))[:_SIDES]:
-        if evidence[row] > -8:
-            side = np.zeros_like(subtracts)
-            side[where[1:]] = np.logical_xor.accumulate(changes[row])
-            yield side, evidence[row], weights[row]
+    ranked = np.argsort(-evidence - _AGREEMENT * np.log(weights))[:_SIDES]
+    guesses = [(changes[row], evidence[row], weights[row]) for row in ranked if evidence[row] > -8]
+    if short:
+        fits = ~every[:, 2:_RUN].any(axis=1) & (every[:, -_RUN:].mean(axis=1) > _CHANGES / 4)
+        guesses += [(row, 0, 1) for row in _distinct(every[fits], copies[fits])[0][:_SIDES]]
+    for row, likelihood, weight in guesses:
+        side = np.zeros_like(subtracts)
+        side[where[1:]] = np.logical_xor.accumulate(row)
+        yield side, likelihood, weight
 
 
 def _evidence(changes: Marks, halvings: Times) -> NDArray[np.float64]:

@@ -52,6 +52,11 @@ def test_the_power_of_two_is_counted_however_long_the_loop_test(twos, test_cycle
     assert recover(trace, M).secret == ODD << twos
 
 
+def test_a_short_secret():
+    secret = ODD >> 130 << 2
+    assert recover(Device().run(flow_of(secret)), M).secret == secret
+
+
 def test_level_polarity_drift_oversampling_and_other_code_do_not_matter():
     device = Device()
     other = device.measured(np.tile(device.loop(23), 300))
