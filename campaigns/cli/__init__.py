@@ -30,8 +30,8 @@ def _root(
 ) -> None:
     """Does Cortex-M code leak its secret, on which line, and can the secret be recovered?
 
-    Numbers are hexadecimal. Exit status: 0 the gate holds, 1 a required check leaks, 2 bad usage
-    or input, 3 inconclusive.
+    Values and moduli are hexadecimal, and counts decimal. Exit status: 0 the gate holds, 1 a
+    required check leaks, 2 bad usage or input, 3 inconclusive.
     """
 
 

@@ -17,7 +17,14 @@ BoardName = Annotated[
 ]
 Compiler = Annotated[str | None, Option(help="gcc or clang.", show_default="gcc, if installed")]
 Level = Annotated[str, Option("--opt", "-O", help="The optimisation level: 0, 1, 2, 3 or s.")]
-Seed = Annotated[int, Option(help="Fixes every input and all noise. Decimal.")]
+Seed = Annotated[
+    int,
+    Option(
+        parser=lambda text: int(str(text), 10 if str(text).isdecimal() else 16),
+        metavar="<int>",
+        help="Fixes every input and all noise. Decimal, or hexadecimal with 0x or letters.",
+    ),
+]
 Model = Annotated[
     str | None,
     Option(help="stm32f3, default, weight, distance, or a file.", show_default="the board's"),

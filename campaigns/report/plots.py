@@ -49,7 +49,7 @@ def figure(
             panel.spines[["top", "right"]].set_visible(False)
             panel.tick_params(labelsize=9)
         draw(*axes)
-        FigureCanvasAgg(canvas).print_png(image, metadata={"Software": None})
+        FigureCanvasAgg(canvas).print_png(image, metadata={"Software": None})  # type: ignore[no-untyped-call]
     return Figure(title=title, caption=caption, png=base64.b64encode(image.getvalue()).decode())
 
 
