@@ -1,9 +1,11 @@
 """The hidden number problem, by lattice reduction. Needs fpylll, from the extra `lattice`."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _BLOCK_SIZE = 15
+_REDUCING = threading.Lock()  # fpylll's interrupt handling is one state for all threads.
 
 
 class Hint(NamedTuple):
@@ -29,9 +31,10 @@ def hidden_numbers(hints: Sequence[Hint], modulus: int) -> Iterator[int]:
     pairs = list(zip(hints, scales, strict=True))
     rows.append([hint.factor * scale for hint, scale in pairs] + [1, 0])
     rows.append([(hint.offset - hint.bound // 2) * scale for hint, scale in pairs] + [0, modulus])
-    basis = LLL.reduction(IntegerMatrix.from_matrix(rows))
-    if count > 2 * _BLOCK_SIZE:
-        BKZ.reduction(basis, BKZ.Param(_BLOCK_SIZE, max_loops=4))
+    with _REDUCING:
+        basis = LLL.reduction(IntegerMatrix.from_matrix(rows))
+        if count > 2 * _BLOCK_SIZE:
+            BKZ.reduction(basis, BKZ.Param(_BLOCK_SIZE, max_loops=4))
     for row in basis:
         if abs(row[count + 1]) == modulus:
             x = row[count] * (row[count + 1] // modulus) % modulus

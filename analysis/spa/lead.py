@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from leaklab.analysis.spa.events import Learner
 from leaklab.analysis.spa.landmarks import Landmark, Samples, Times, windows
 
-_STEPS = 96  # Enough to line up with.
+_STEPS = 96  # Enough to line up with, once the secret's side has begun to change.
 _COVERAGE = 0.4  # More of a step than the loop's test takes.
 _MAJORITY = 3
 _VOTERS = 3
@@ -28,20 +28,17 @@ def leading_halvings(learner: Learner, flow: str, times: Times) -> int | None:
 
     `times` says roughly when each step of the flow ran.
     """
-    flow = flow[: min(_STEPS, len(times))]
+    flow = flow[: min(flow.find("A") + _STEPS, len(times))]
     subtracts = np.array([step != "." for step in flow])
     secret = np.array([i for run in re.finditer(r"A\.*", flow) for i in range(*run.span())], int)
     plain = secret[~subtracts[secret]]
-    patterns = [np.arange(len(flow)), secret]
-    if len(plain) < 3:  # A short secret's side is not halved for a long time.
-        plain, patterns = np.flatnonzero(~subtracts), patterns[:1]
     if len(plain) < 3:
         return None
     shortest = plain[np.argsort(times[plain] - times[plain - 1], kind="stable")[:3]]
     turns = [(int(times[step - 1]), int(times[step])) for step in shortest]
     learner.look_into(*turns[learner.rounds % len(turns)])
     votes = defaultdict(list)
-    for landmark, steps in product(learner.landmarks, patterns):
+    for landmark, steps in product(learner.landmarks, [np.arange(len(flow)), secret]):
         if (count := _vote(learner.trace, landmark, steps, subtracts, times)) is not None:
             votes[count].append(landmark)
     cover = {count: _coverage(voters, turns) for count, voters in votes.items()}

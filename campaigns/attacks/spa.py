@@ -1,6 +1,6 @@
 """Simple power analysis of stored traces. The attacks get samples and public values only."""
 
-import importlib.util
+import importlib
 from collections.abc import Callable, Iterator, Sequence
 
 from leaklab.analysis.spa import ecdsa, rsa
@@ -118,8 +118,11 @@ def rsa_modulus(values: Values) -> int:
 
 
 def require_lattice() -> None:
-    if importlib.util.find_spec("fpylll") is None:
-        raise MissingExtraError("Lattice reduction", "fpylll", "lattice")
+    """Load fpylll. It sets signal handlers, so the main thread must be the first to call this."""
+    try:
+        importlib.import_module("fpylll")
+    except ImportError:
+        raise MissingExtraError("Lattice reduction", "fpylll", "lattice") from None
 
 
 def _first(store: Store, traces: int | None, progress: Progress) -> Iterator[int]:
