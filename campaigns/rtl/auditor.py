@@ -119,7 +119,10 @@ class RtlAuditor:
         if len(self._cycles) > 1:
             caveat = f"Traces differ in length; the first {assessment.samples:,} are compared."
         findings = rank_signals(assessment, self.device, list(self.plan.trials(0, _BLAMING)))
-        result.figures += [plots.overlaid_traces(*examples.values()), plots.t_curves(assessment)]
+        result.figures += [
+            plots.overlaid_traces(examples[True], examples[False]),
+            plots.t_curves(assessment),
+        ]
         check = judge_power(assessment, findings, caveat)
         if assessment.samples == MAX_SAMPLES < max(self._cycles):
             return unfinished(check, assessment.samples, max(self._cycles))
