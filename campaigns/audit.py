@@ -14,10 +14,9 @@ from leaklab.campaigns.rtl.auditor import RtlAuditor
 from leaklab.capture.simulator import core_count
 from leaklab.targets.build import Target, build
 from leaklab.targets.errors import LeaklabError
-from leaklab.targets.manifest import implementations
 from leaklab.targets.platforms import AnyTarget, load_target
 
-__all__ = ["Settings", "Target", "audit", "demo_targets", "load_target"]
+__all__ = ["Settings", "Target", "audit", "load_target"]
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,3 @@ def audit(
             result.attacks = try_attacks(auditor, attacks)
         results.append(result)
     return gate.report(results)
-
-
-def demo_targets(compiler: str | None = None) -> list[Target]:
-    """Every built-in inversion and GCD at its default modulus, without the protocols."""
-    kinds = ("inverse", "montgomery-inverse", "gcd", "rsa-exponent")
-    names = [found.name for found in implementations() if found.manifest.operation in kinds]
-    return [Target.load(name, compiler=compiler) for name in names]

@@ -4,6 +4,7 @@ Commands import what they need when they run, so that --help stays quick.
 """
 
 import importlib
+import os
 import pkgutil
 import sys
 from typing import Annotated
@@ -55,6 +56,8 @@ def application() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and exit. Status 1 means a leak and nothing else."""
+    # leaklab spreads its work over the cores itself, and BLAS threads would only spin beside it.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
         application()(arguments, prog_name="leaklab")
     except (LeaklabError, ValueError, OSError, MemoryError) as error:

@@ -66,7 +66,7 @@ def spa(
             else {"secret": None, "steps": None, "corrections": None}
             for it in found
         ]
-        _show(rows, as_json, f"modulo {modulus_name(m)}")
+        show_secrets(rows, as_json, f"modulo {modulus_name(m)}")
         first = next(((index, it) for index, it in enumerate(found) if it), None)
         if plot and first:
             index, recovery = first
@@ -130,7 +130,7 @@ def rsa(
             store, public, e, traces=traces, samples_per_cycle=samples_per_cycle, progress=show
         )
     rows = [{"secret": it and f"{it[0]:x}", "cofactor": it and f"{it[1]:x}"} for it in found]
-    _show(rows, as_json, "as the smaller factor of n")
+    show_secrets(rows, as_json, "as the smaller factor of n")
 
 
 def _parse_point(text: str) -> tuple[int, int]:
@@ -143,7 +143,7 @@ def _parse_point(text: str) -> tuple[int, int]:
     return parse_number(parts[0], "public key"), parse_number(parts[1], "public key")
 
 
-def _show(rows: list[Any], as_json: bool, how: str) -> None:
+def show_secrets(rows: list[Any], as_json: bool, how: str) -> None:
     if as_json:
         print_json(rows)
         return

@@ -1,19 +1,13 @@
 """The commands of the main job: demo, audit, list and run."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from leaklab.campaigns.cli import options
 from leaklab.campaigns.cli.output import console, print_json, progress_bar, show_report
-
-if TYPE_CHECKING:
-    from leaklab.campaigns.audit import Settings
-    from leaklab.campaigns.results import Report
-    from leaklab.targets.platforms import AnyTarget
 
 app = typer.Typer()
 
@@ -33,21 +27,20 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Audit the built-in inversions and GCDs. Exits with 0 when each verdict is as expected."""
-    from leaklab.campaigns.audit import Settings, demo_targets
+    from leaklab.campaigns.audit import Settings
+    from leaklab.campaigns.demo import demo, surprises
 
-    targets = demo_targets(compiler)
-    report = _audit(targets, Settings(traces, seed), None, out, attacks)
+    settings = Settings(traces, seed)
+    with progress_bar() as show:
+        report = demo(settings, attacks=attacks, compiler=compiler, out=out, progress=show)
     show_report(report, out, as_json, details=False)
-    surprises = []
-    for target, result in zip(targets, report.results, strict=True):
-        surprises += [f"{result.name}, {surprise}" for surprise in result.surprises]
-        if bool(result.error) != target.implementation.manifest.faulty:
-            surprises.append(result.error or f"{result.name} is faulty, and was not caught")
-        elif result.error:
-            print(f"{result.name} is faulty on purpose; the audit caught it.", file=sys.stderr)
-    for surprise in surprises:
+    unexpected = surprises(report)
+    for surprise in unexpected:
         print(f"unexpected: {surprise}", file=sys.stderr)
-    raise typer.Exit(1 if surprises else 0)
+    if not unexpected:
+        faulty = ", ".join(result.name for result in report.results if result.error)
+        print(f"Every verdict is as expected. {faulty} is wrong on purpose.", file=sys.stderr)
+    raise typer.Exit(1 if unexpected else 0)
 
 
 @app.command()
@@ -75,7 +68,8 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Build, simulate and judge code for leaks by time, flow, address and power."""
-    from leaklab.campaigns.audit import Settings
+    from leaklab.campaigns.audit import Settings, audit
+    from leaklab.campaigns.results import DEFAULT_GATE
     from leaklab.targets.moduli import parse_number
     from leaklab.targets.platforms import load_target
 
@@ -92,7 +86,16 @@ def audit(
         )
         for name in names
     ]
-    report = _audit(targets, settings, require, out, attacks, baseline)
+    with progress_bar() as show:
+        report = audit(
+            targets,
+            settings,
+            require=require or DEFAULT_GATE,
+            baseline=baseline,
+            attacks=attacks,
+            out=out,
+            progress=show,
+        )
     show_report(report, out, as_json)
     raise typer.Exit(report.status)
 
@@ -150,26 +153,3 @@ def run(
             print(
                 f"{row['value']} -> {row['result'] or 'none'} ({row['cycles']:,} simulated cycles)"
             )
-
-
-def _audit(
-    targets: Sequence["AnyTarget"],
-    settings: "Settings",
-    require: list[str] | None,
-    out: Path,
-    attacks: int,
-    baseline: Path | None = None,
-) -> "Report":
-    from leaklab.campaigns.audit import audit
-    from leaklab.campaigns.results import DEFAULT_GATE
-
-    with progress_bar() as show:
-        return audit(
-            targets,
-            settings,
-            require=require or DEFAULT_GATE,
-            baseline=baseline,
-            attacks=attacks,
-            out=out,
-            progress=show,
-        )

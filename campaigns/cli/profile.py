@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from leaklab.campaigns.cli import options
-from leaklab.campaigns.cli.attack import FirstTraces, Source, StoredModulus, _show, attack
+from leaklab.campaigns.cli.attack import FirstTraces, Source, StoredModulus, attack, show_secrets
 from leaklab.campaigns.cli.output import progress_bar
 from leaklab.targets.errors import LeaklabError
 from leaklab.targets.moduli import modulus_name
@@ -75,4 +75,4 @@ def profile(
         {"secret": it and f"{it.secret:x}", "rank": it and it.rank, "evidence": it and it.evidence}
         for it in found
     ]
-    _show(rows, as_json, f"modulo {modulus_name(trained.modulus)}")
+    show_secrets(rows, as_json, f"modulo {modulus_name(trained.modulus)}")

@@ -30,7 +30,7 @@ def timing(
         ),
     ] = None,
     measurements: Annotated[int, typer.Option(help="Calls for each class. Decimal.")] = 20_000,
-    seed: Annotated[int, typer.Option(help="Fixes every input. Decimal.")] = 0,
+    seed: options.Seed = 0,
     compiler: options.Compiler = None,
     level: options.Level = "2",
     dudect: Annotated[

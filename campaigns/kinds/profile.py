@@ -17,10 +17,9 @@ from leaklab.campaigns.attacks.profile_traces import Simulation, scheme_for
 from leaklab.campaigns.attacks.spa_traces import PUBLISHED
 from leaklab.campaigns.attacks.spa_trials import Stored
 from leaklab.campaigns.cli.output import console
-from leaklab.campaigns.kinds.spa import _beside
 from leaklab.campaigns.report import profiling, render, write_files
 from leaklab.campaigns.results import BAD_INPUT, PASSED, SCHEMA
-from leaklab.campaigns.runner.model import Campaign, Cell, Job, Outcome
+from leaklab.campaigns.runner.model import Campaign, Cell, Job, Outcome, beside
 from leaklab.targets.boards import DEFAULT_BOARD
 from leaklab.targets.build import Target, build
 from leaklab.targets.documents import Document
@@ -107,13 +106,13 @@ class Profiling(Campaign):
 
     def _simulated(self, folder: Path, name: str, way: Training, noise: float | None) -> Job:
         target = Target.load(
-            _beside(folder, name),
+            beside(folder, name),
             modulus=self.modulus,
-            board=_beside(folder, self.board),
+            board=beside(folder, self.board),
             compiler=self.compiler,
             level=self.level,
         )
-        model = load_model(_beside(folder, self.model or target.board.model), noise)
+        model = load_model(beside(folder, self.model or target.board.model), noise)
         source, scheme = Simulation(build(target), model), scheme_for(self.algorithm or target.name)
         return Job(profile_trials.on_simulation, source, scheme, way, self.attempts)
 

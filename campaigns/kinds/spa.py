@@ -15,7 +15,7 @@ from leaklab.campaigns.attacks.spa_trials import Goal, Simulated, Stored, Trials
 from leaklab.campaigns.cli.output import console
 from leaklab.campaigns.report import render, write_files
 from leaklab.campaigns.results import BAD_INPUT, PASSED, SCHEMA
-from leaklab.campaigns.runner.model import Campaign, Cell, Outcome
+from leaklab.campaigns.runner.model import Campaign, Cell, Outcome, beside
 from leaklab.targets.boards import DEFAULT_BOARD
 from leaklab.targets.build import Target, build
 from leaklab.targets.leakage import load_model
@@ -87,24 +87,19 @@ class Spa(Campaign):
 
     def _simulated(self, folder: Path, name: str, compiler: str | None, rate: int) -> Trials:
         target = Target.load(
-            _beside(folder, name),
+            beside(folder, name),
             modulus=self.modulus,
-            board=_beside(folder, self.board),
+            board=beside(folder, self.board),
             compiler=compiler,
             level=self.level,
         )
-        model = load_model(_beside(folder, self.model or target.board.model), self.noise)
+        model = load_model(beside(folder, self.model or target.board.model), self.noise)
         traces = Simulated(build(target), model, self.seed, rate, self.cycles)
         return Trials(self.goal, traces, self.attempts, self.signatures)
 
     def _stored(self, folder: Path, name: str) -> Trials:
         traces = Stored.open(name if name == PUBLISHED else folder / name, self.modulus)
         return Trials(self.goal, traces, self.attempts, self.signatures)
-
-
-def _beside(folder: Path, name: str) -> str:
-    """The campaign file's neighbour of that name, if there is one."""
-    return str(folder / name) if (folder / name).is_file() else name
 
 
 def _result(outcome: Outcome) -> dict[str, Any]:

@@ -127,3 +127,8 @@ class Campaign(Document, ABC):
 
     def show(self, outcomes: Sequence[Outcome]) -> None:
         """Print the results in the terminal, if there is a short way to."""
+
+
+def beside(folder: Path, name: str) -> str:
+    """The campaign file's neighbour of that name, if there is one."""
+    return str(folder / name) if (folder / name).is_file() else name

@@ -1,0 +1,37 @@
+import json
+from pathlib import Path
+
+from leaklab.campaigns.demo import surprises
+from leaklab.campaigns.results import Check, Report, Result
+from support.programs import leaklab
+
+
+def test_demo(capsys, tmp_path):
+    done = leaklab(capsys, "demo", "--traces", 256, "--attacks", 0, "--out", tmp_path)
+    assert done.status == 0, done.err
+    results = {r["name"]: r for r in json.loads((tmp_path / "report.json").read_text())["results"]}
+
+    def leaks(name):
+        return {key for key, check in results[name]["checks"].items() if check["verdict"] != "pass"}
+
+    assert leaks("beea") >= {"time", "flow"}
+    assert leaks("hdby") == leaks("sict") == leaks("fast") == {"power"}
+    assert leaks("sict-table") == {"address", "power"}
+    look_up = results["sict-table"]["checks"]["address"]["findings"][0]
+    assert "sort[" in Path(look_up["file"]).read_text().splitlines()[look_up["line"] - 1]
+    assert [name for name, result in results.items() if result["error"]] == ["pornin-faulty"]
+
+
+def test_surprises():
+    leaking = {"time": Check(verdict="leak", reason="")}
+    results = [
+        Result(name="hdby", checks=leaking, expected={"time": "pass"}),
+        Result(name="beea", checks=leaking, expected={"time": "leak"}),
+        Result(name="sict", error="It is wrong."),
+        Result(name="pornin-faulty"),
+    ]
+    assert surprises(Report(results=results)) == [
+        "hdby, time: expected pass, found leak",
+        "It is wrong.",
+        "pornin-faulty is faulty, and was not caught",
+    ]
