@@ -32,6 +32,7 @@ MAX_SAMPLES = 4096 * WINDOW
 """The power check covers so many cycles of a trace. A longer one can leak, but never pass."""
 
 _PASS_WINDOWS = 1024  # Whose moments are held at once: 2 GiB. Longer traces are simulated again.
+_DEFAULT_SAMPLES = 400_000_000  # What short traces add up to by default: about a second's work.
 _SURVEYED = 128  # Random secrets tried besides the edge ones, however few the traces.
 
 
@@ -39,7 +40,8 @@ _SURVEYED = 128  # Random secrets tried besides the edge ones, however few the t
 class Settings:
     """How to simulate. `model` and `noise` default to the board's."""
 
-    traces: int = DEFAULT_TRACES
+    traces: int | None = None
+    """By default DEFAULT_TRACES, and up to ten times that where traces are short."""
     seed: int = 0
     model: str | None = None
     noise: float | None = None
@@ -50,7 +52,7 @@ class Settings:
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        if not 1 <= self.traces <= MAX_TRACES:
+        if self.traces is not None and not 1 <= self.traces <= MAX_TRACES:
             raise LeaklabError(f"The number of traces must be from 1 to {MAX_TRACES:,}.")
         if self.threads is not None and self.threads < 1:
             raise LeaklabError("The number of threads must be at least 1.")
@@ -91,6 +93,14 @@ class Auditor:
     @cached_property
     def simulator(self) -> Simulator:
         return Simulator(self.device, self.model, self.settings.seed, threads=self.settings.threads)
+
+    @cached_property
+    def traces(self) -> int:
+        """How many traces `run` assesses."""
+        if self.settings.traces is not None:
+            return self.settings.traces
+        thousands = _DEFAULT_SAMPLES // self._first_run.cycles // 1000
+        return min(max(1000 * thousands, DEFAULT_TRACES), 10 * DEFAULT_TRACES)
 
     def run(self, progress: Share = quiet) -> Result:
         """Code that faults, hangs or is wrong gives a result with an `error`."""
@@ -150,11 +160,12 @@ class Auditor:
             figures += [plots.overlaid_traces(*self._examples()), plots.t_curves(assessment)]
         manifest = self.firmware.target.implementation.manifest
         stack = max(self.device.stack_bytes(run.inputs) for run in survey.extremes)
+        traces = assessment.fixed_traces + assessment.random_traces if assessment else 0
         result = Result(
             name=self.firmware.target.name,
             cycles=Cycles.of(survey.cycles),
             checks=checks,
-            setup=self._setup() | {"stack_bytes": stack},
+            setup=self._setup() | {"stack_bytes": stack, "traces": traces},
             expected=dict(manifest.expect.items()),
             figures=figures,
         )
@@ -176,7 +187,7 @@ class Auditor:
         return self.device.run([trial.inputs for trial in self.plan.trials(0, 1)])[0]
 
     def _assess(self, survey: Survey, progress: Share) -> Assessment:
-        traces = self.settings.traces
+        traces = self.traces
         starts = range(0, min(self._first_run.cycles, MAX_SAMPLES), _PASS_WINDOWS * WINDOW)
 
         def measure(number: int) -> Measurement:
@@ -231,7 +242,6 @@ class Auditor:
         return self.firmware.provenance() | {
             "flash_bytes": self.firmware.program.flash_bytes,
             "seed": settings.seed,
-            "traces": settings.traces if settings.power else 0,
             "model": self.model.name,
             "noise": self.model.noise,
             "randomness": getattr(operation, "randomness", None),

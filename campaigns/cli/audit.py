@@ -11,7 +11,7 @@ from leaklab.campaigns.cli.output import console, print_json, progress_bar, show
 
 app = typer.Typer()
 
-Traces = Annotated[int, typer.Option(help="Traces to simulate, half of each class. Decimal.")]
+_TRACES = "Traces to simulate, half of each class. Decimal."
 Attacks = Annotated[
     int, typer.Option(min=0, help="Attack so many secrets of each built-in that has an attack.")
 ]
@@ -20,7 +20,7 @@ Attacks = Annotated[
 @app.command()
 def demo(
     out: options.ReportFolder = Path("out/demo"),
-    traces: Traces = 1000,
+    traces: Annotated[int, typer.Option(help=_TRACES)] = 1000,
     attacks: Attacks = 5,
     seed: options.Seed = 0,
     compiler: options.Compiler = None,
@@ -51,7 +51,9 @@ def audit(
     board: options.BoardName = "stm32f3",
     compiler: options.Compiler = None,
     level: options.Level = "2",
-    traces: Traces = 2000,
+    traces: Annotated[
+        int | None, typer.Option(help=_TRACES, show_default="2000 to 20000, by length")
+    ] = None,
     attacks: Attacks = 0,
     seed: options.Seed = 0,
     require: options.Require = None,

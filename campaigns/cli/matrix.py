@@ -21,7 +21,7 @@ def matrix(
     boards: Annotated[str, typer.Option("--board", help="Joined by commas.")] = "m0,m3,m4",
     require: options.Require = None,
     baseline: options.Baseline = None,
-    traces: Annotated[int, typer.Option(help="For each cell, if power is required.")] = 2000,
+    traces: Annotated[int | None, typer.Option(help="For each cell, if power is required.")] = None,
     seed: options.Seed = 0,
     max_cycles: options.MaxCycles = None,
     as_json: options.Json = False,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.analysis.tvla import Groups, assess
-from leaklab.campaigns.auditor import Settings
+from leaklab.campaigns.auditor import DEFAULT_TRACES, Settings
 from leaklab.campaigns.checks.findings import in_hex
 from leaklab.campaigns.checks.power import doubted, judge_power, unfinished
 from leaklab.campaigns.checks.review import review
@@ -39,6 +39,7 @@ class RtlAuditor:
 
     def __init__(self, design: Design, settings: Settings, attacks: int = 0) -> None:
         self.design, self.settings, self._attempts = design, settings, attacks or _ATTEMPTS
+        self.traces = settings.traces or DEFAULT_TRACES
         self.model = Toggles.load(settings.model, settings.noise)
         fixed = () if settings.fixed is None else (settings.fixed,)
         self.plan = Plan(design.operation, settings.seed, values=fixed)
@@ -104,7 +105,7 @@ class RtlAuditor:
         settings, groups = self.settings, Groups(min(first.cycles, MAX_SAMPLES))
         simulator = RtlSimulator(self.device, self.model, settings.seed, threads=settings.threads)
         examples: dict[bool, list[NDArray[np.int16]]] = {True: [], False: []}
-        traces: Any = simulator.traces(self.plan.trials(0, settings.traces), groups.samples)
+        traces: Any = simulator.traces(self.plan.trials(0, self.traces), groups.samples)
         for batch in batched(traces, 32):
             trials, runs, rows = zip(*batch, strict=True)
             if (common := min(map(len, rows))) < groups.samples:
@@ -114,7 +115,7 @@ class RtlAuditor:
             for trial, run, row in zip(trials, runs, rows, strict=True):
                 self._count(run)
                 examples[trial.fixed] = [*examples[trial.fixed], row][:3]
-            progress((trials[-1].index + 1) / settings.traces)
+            progress((trials[-1].index + 1) / self.traces)
         assessment, caveat = assess([groups]), ""
         if len(self._cycles) > 1:
             caveat = f"Traces differ in length; the first {assessment.samples:,} are compared."
@@ -150,7 +151,7 @@ class RtlAuditor:
     def _setup(self) -> dict[str, Any]:
         return self.device.model.provenance() | {
             "seed": self.settings.seed,
-            "traces": self.settings.traces if self.settings.power else 0,
+            "traces": self.traces if self.settings.power else 0,
             "model": self.model.name,
             "noise": self.model.noise,
         }

@@ -54,7 +54,7 @@ class AuditWork(Work):
     def __init__(self, firmware: Firmware, settings: Settings, shard_traces: int) -> None:
         self._auditor = Auditor(firmware, settings)
         self._parcel = _Parcel(copy.copy(self._auditor), firmware.program.path.read_bytes())
-        self._ranges = Shards(settings.traces if settings.power else 0, shard_traces)
+        self._ranges = Shards(self._auditor.traces if settings.power else 0, shard_traces)
         self._survey, self._measured = Survey(), Measurement()
         self._curve: list[Point] = []
         self._result: Result | None = None

@@ -30,14 +30,14 @@ def planted():
 
 def audit_twin(folder, source, function, reference, words):
     need_gcc()
-    power = words[0] == "power1"
+    power = words[0] == "power1"  # Under the default board's model, whose terms are the faintest.
     manifest = folder / "twin.toml"
     keys = f"sources = ['{source}']\nfunction = '{function}'\n{reference}\n"
     manifest.write_text(keys + (SHARED if power else PLAIN))
     return result_of(
         manifest,
         require="time,flow,address" + power * ",power1",
-        board=next((word for word in words if re.fullmatch(r"m\d", word)), "m4"),
+        board=next((word for word in words if re.fullmatch(r"m\d", word)), "stm32f3"),
         compiler="clang" if "clang" in words else "gcc",
         level=next((word for word in words if word.startswith("-O")), "2"),
     )

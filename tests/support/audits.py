@@ -21,7 +21,7 @@ def write_manifest(folder, code, keys=ONE_SECRET, name="case"):
 
 def report_of(path, *, require="time,flow,address", baseline=None, out=None, **build):
     target = Target.load(path, **{"board": "m4"} | build)
-    settings = Settings(traces=1000, power="power" in require)
+    settings = Settings(power="power" in require)
     return audit([target], settings, require=require, baseline=baseline, out=out)
 
 
