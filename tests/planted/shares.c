@@ -3,7 +3,8 @@
 
 /* The compiler must add no moves of its own, so these are naked, a line for each instruction. */
 #define SPARE __attribute__((unused))
-#define CASE(name) __attribute__((naked)) void name(SPARE const uint32_t *shares, SPARE uint32_t *out)
+#define CASE(name)                                                                                 \
+    __attribute__((naked)) void name(SPARE const uint32_t *shares, SPARE uint32_t *out)
 #define DO(instruction) __asm__(instruction)
 
 /* Puts zeros on the operand, result and memory buses. */
