@@ -123,7 +123,10 @@ def library(build: str) -> ctypes.CDLL:
 
 
 def load(path: Path) -> ctypes.CDLL:
+    """Short calls keep the interpreter's lock: getting it back would take longer than they do."""
     loaded = ctypes.CDLL(str(path))
+    for name in ("machine_start", "machine_copy", "machine_clock"):
+        setattr(loaded, name, getattr(ctypes.PyDLL(str(path)), name))
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
