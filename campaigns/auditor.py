@@ -15,6 +15,7 @@ from leaklab.campaigns.checks.execution import judge_execution
 from leaklab.campaigns.checks.power import judge_power, rank_lines, unfinished
 from leaklab.campaigns.checks.review import review
 from leaklab.campaigns.checks.survey import PATH, Survey
+from leaklab.campaigns.forks import forked_map, forks_for
 from leaklab.campaigns.progress import Share, quiet
 from leaklab.campaigns.report import plots
 from leaklab.campaigns.results import CHECKS, Check, Cycles, Result
@@ -33,6 +34,8 @@ MAX_SAMPLES = 4096 * WINDOW
 
 _PASS_WINDOWS = 1024  # Whose moments are held at once: 2 GiB. Longer traces are simulated again.
 _DEFAULT_SAMPLES = 400_000_000  # What short traces add up to by default: about a second's work.
+# Much of a short trace's time is Python, so such traces go to processes, a shard at a time.
+_SHORT, _SHARD = 4 * WINDOW, 16 * BLOCK
 _SURVEYED = 128  # Random secrets tried besides the edge ones, however few the traces.
 
 
@@ -202,10 +205,27 @@ class Auditor:
                 while pending:
                     yield pending.pop(0)
 
-        first = measure(0)
+        short = self._first_run.cycles <= _SHORT and traces > _SHARD
+        first = self._measure_in_shards(progress) if short else measure(0)
         survey.merge(first.survey)
         common = min(*first.survey.cycles, MAX_SAMPLES)
         return assess(windows(first.windows), common)
+
+    def _measure_in_shards(self, progress: Share) -> Measurement:
+        """The shards are the same on any number of cores, so that the sums are too."""
+        starts, threads = range(0, self.traces, _SHARD), self.simulator.threads
+        forks = forks_for(min(threads, len(starts)))
+
+        def shard(start: int) -> Measurement:
+            if forks > 1:
+                self.simulator.threads = 1  # In the child alone.
+            return self.measure(start, min(start + _SHARD, self.traces))
+
+        total = Measurement()
+        for done, measured in enumerate(forked_map(shard, starts, forks), 1):
+            total.merge(measured)
+            progress(done / len(starts))
+        return total
 
     def _power(self, survey: Survey, assessment: Assessment) -> Check:
         def pcs_at(samples: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -285,3 +285,13 @@ def test_power_never_passes_on_a_common_part_alone(tmp_path):
     for text, verdict in (("", "pass"), (plant, "inconclusive")):
         target = Target.load(inversion(tmp_path, text), modulus=PRIME)
         assert audit([target], settings).results[0].verdict("power") == verdict
+
+
+def test_processes_give_what_one_core_does(tmp_path):
+    def report(plant, threads):
+        target = Target.load(inversion(tmp_path, plant), modulus=PRIME)
+        return audit([target], Settings(traces=10_000, threads=threads)).to_json()
+
+    assert report("", 3) == report("", 1)
+    rarely_wrong = "if (x[0] % 1999 == 1500) return 0;"
+    assert "wrong result" in report(rarely_wrong, 3)["results"][0]["error"]
