@@ -22,10 +22,11 @@ from leaklab.campaigns.results import CHECKS, Check, Cycles, Result
 from leaklab.capture.plan import BLOCK, Plan, Trial
 from leaklab.capture.simulator import Batch, Simulator, batched
 from leaklab.targets.build import Firmware
-from leaklab.targets.device import Device, Run
+from leaklab.targets.device import Device
 from leaklab.targets.emulator.machine import WINDOW
 from leaklab.targets.errors import FirmwareError, LeaklabError
 from leaklab.targets.leakage import load_model
+from leaklab.targets.runs import Run
 
 DEFAULT_TRACES = 2000
 MAX_TRACES = 10**12

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from leaklab.campaigns.results import SCHEMA, Report
-from leaklab.targets.documents import decode_text
+from leaklab.targets.documents import read_text
 from leaklab.targets.errors import LeaklabError
 
 MAX_BYTES = 256 << 20
@@ -43,14 +43,7 @@ class Baseline(BaseModel):
                 "whatever this one finds. Copy the baseline elsewhere."
             )
         try:
-            with path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise LeaklabError(f"Cannot read the baseline {path}: {error.strerror}.") from None
-        if len(data) > MAX_BYTES:
-            raise LeaklabError(f"The baseline {path} is over the limit of {MAX_BYTES >> 20} MiB.")
-        try:
-            baseline = Baseline.model_validate_json(decode_text(data))
+            baseline = Baseline.model_validate_json(read_text(path, MAX_BYTES, "the baseline"))
         except ValidationError as error:
             detail = error.errors()[0]
             where = ".".join(map(str, detail["loc"])) or "the file"

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from random import Random
 
 from leaklab.targets.build import build
-from leaklab.targets.device import Device, Run
+from leaklab.targets.device import Device
 from leaklab.targets.platforms import AnyTarget
 from leaklab.targets.rtl.design import Design
 from leaklab.targets.rtl.device import RtlDevice
 from leaklab.targets.rtl.verilator import build_design
+from leaklab.targets.runs import Run
 
 
 def run(target: AnyTarget, values: Iterable[int], *, max_cycles: int | None = None) -> list[Run]:

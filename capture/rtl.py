@@ -14,11 +14,11 @@ from leaklab.capture.chipwhisperer import recorder
 from leaklab.capture.plan import Plan, Trial
 from leaklab.capture.simulator import Batch, batched, core_count
 from leaklab.capture.sources import Instrument, Trace
-from leaklab.targets.device import Run
 from leaklab.targets.errors import LeaklabError
 from leaklab.targets.rtl.design import Design
 from leaklab.targets.rtl.device import MAX_CYCLES, RtlDevice
 from leaklab.targets.rtl.verilator import build_design
+from leaklab.targets.runs import Run
 
 DEFAULT_NOISE = 2.0
 """Low, as an evaluator would have it. It is not fitted to any device."""

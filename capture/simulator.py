@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.capture.plan import Trial
-from leaklab.targets.device import Call, Device, Run
+from leaklab.targets.device import Call, Device
 from leaklab.targets.leakage import LeakageModel
+from leaklab.targets.runs import Run
 
 LANES = 64
 _WHOLE_SAMPLES = 1 << 25  # Of whole traces, in one batch.

@@ -1,7 +1,7 @@
 """A simulated board that calls one firmware function, and checks what it returns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -15,43 +15,13 @@ from leaklab.targets.emulator.machine import WINDOW
 from leaklab.targets.errors import FirmwareError, LeaklabError
 from leaklab.targets.layout import lay_out
 from leaklab.targets.leakage import LeakageModel
-from leaklab.targets.operations import Argument, Operation, Values
+from leaklab.targets.operations import Argument, Values
 from leaklab.targets.operations.base import SEED
 from leaklab.targets.operations.custom import Custom
+from leaklab.targets.runs import Run, describe, stopped, wrong_result
 from leaklab.targets.source import SourceMap
 
 _USUAL_SEED = 0x452821E638D01377BE5466CF34E90C6C  # For runs whose inputs bring none.
-
-
-@dataclass(slots=True)
-class Run:
-    """One finished call."""
-
-    inputs: Values
-    outputs: Values
-    returned: int
-    result: int | None
-    cycles: int
-    signature: tuple[int, ...]
-    """Hashes of its branches, addresses, variable latencies and IT outcomes."""
-
-
-def describe(inputs: Values) -> str:
-    return ", ".join(f"{name} = {value:x}" for name, value in inputs.items())
-
-
-def wrong_result(name: str, operation: Operation, run: Run) -> FirmwareError:
-    got, wanted = (
-        "none" if value is None else f"{value:x}"
-        for value in (run.result, operation.expected(run.inputs))
-    )
-    error = FirmwareError(
-        f"{name} gives a wrong result.\n"
-        f"  input:    {describe(run.inputs)}\n  modulus:  {operation.modulus:x}\n"
-        f"  result:   {got}\n  expected: {wanted}"
-    )
-    error.cycles = run.cycles
-    return error
 
 
 class Device:
@@ -265,20 +235,6 @@ class Call:
         return np.frombuffer(data, np.uint8).reshape(len(sources), -1)
 
     def _explain(self, fault: MachineFault) -> FirmwareError:
-        device, source = self._device, self._device.source
-        target, frames = device.firmware.target, source.frames(fault.pc)
-        cause = fault.cause
-        if "stack overflow" in cause:
-            room = device.layout.stack_top - device.layout.stack_limit
-            cause += f": too large for the board {target.board.name}, with {room} bytes of stack"
-        if frames[0].function == "leaklab_heap_is_full":
-            cause = "a full heap: give a larger `heap`, in bytes, in its manifest"
-        lines = [f"{target.name} stops with {cause}.", f"  in {frames[0]}"]
-        lines += [f"  inlined into {frame}" for frame in frames[1:]]
-        back = int(self.machine.registers[native.LR, fault.lane]) - 3
-        caller = device.firmware.program.function_at(back)
-        if caller not in (None, frames[-1].function) and source.instruction(back - 2)[:3] == "bl ":
-            lines.append(f"  called from {source.frames(back)[0]}")
-        lines.append(f"  instruction: {source.instruction(fault.pc)} ({fault.pc:#010x})")
-        lines.append(f"  input: {describe(self._inputs[fault.lane]) or 'the set-up call'}")
-        return FirmwareError("\n".join(lines))
+        device, back = self._device, int(self.machine.registers[native.LR, fault.lane])
+        inputs = self._inputs[fault.lane]
+        return stopped(device.firmware, device.layout, device.source, fault, inputs, back)

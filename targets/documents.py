@@ -42,16 +42,21 @@ def read_document(path: Path, model: type[D]) -> D:
 def read_table(path: Path) -> dict[str, Any]:
     """The file's TOML, in whichever encoding and line ending an editor saved it."""
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise LeaklabError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise LeaklabError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a TOML file.")
-    try:
-        return tomllib.loads(decode_text(data))
+        return tomllib.loads(read_text(path, MAX_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise LeaklabError(f"{path} is not valid TOML: {error}") from None
+
+
+def read_text(path: Path, limit: int, role: str = "the file") -> str:
+    """As `decode_text` gives it. A file of over `limit` bytes is refused."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise LeaklabError(f"Cannot read {role} {path}: {error.strerror}.") from None
+    if len(data) > limit:
+        raise LeaklabError(f"{role.capitalize()} {path} is over the limit of {limit >> 20} MiB.")
+    return decode_text(data)
 
 
 def decode_text(data: bytes) -> str:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from leaklab.targets.device import Call, Device, Run
+from leaklab.targets.device import Call, Device
 from leaklab.targets.emulator import native
 from leaklab.targets.emulator.taint import Site, Tracker
 from leaklab.targets.operations import Values
+from leaklab.targets.runs import Run
 
 
 @dataclass(frozen=True)

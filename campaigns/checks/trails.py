@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from leaklab.campaigns.checks.differences import Kind
 from leaklab.campaigns.checks.survey import ADDRESSES, PATH, Survey
 from leaklab.capture.plan import Plan
-from leaklab.targets.device import Device, Run
+from leaklab.targets.device import Device
 from leaklab.targets.emulator.taint import Point, Site, Use
 from leaklab.targets.operations import Values
+from leaklab.targets.runs import Run
 from leaklab.targets.taint import Trail, follow
 
 _RANDOM_SECRETS = 128

@@ -20,11 +20,11 @@ from leaklab.campaigns.rtl.signals import finding, rank_signals, step
 from leaklab.capture.plan import Plan
 from leaklab.capture.rtl import RtlSimulator, Toggles
 from leaklab.capture.simulator import batched
-from leaklab.targets.device import Run
 from leaklab.targets.errors import FirmwareError
 from leaklab.targets.rtl.design import Design
 from leaklab.targets.rtl.device import RtlDevice
 from leaklab.targets.rtl.verilator import build_design
+from leaklab.targets.runs import Run
 
 MAX_SAMPLES = 1 << 21
 """The power check covers so many cycles of a trace. A longer one can leak, but never pass."""

@@ -10,7 +10,6 @@ from leaklab.capture.chipwhisperer.mishaps import Cause, MishapError
 from leaklab.targets.image import IDENTITY_BYTES
 from leaklab.targets.operations import Argument, Operation, Values
 
-PROTOCOL_VERSION = 1
 LOAD_BYTES = 240
 FETCH_BYTES = 64
 CYCLES_UNKNOWN = 0xFFFFFFFF

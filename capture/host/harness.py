@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from leaklab.capture.host.compiler import HostCompiler
 from leaklab.capture.host.records import Layout
 from leaklab.targets.build import RUNTIME, preprocessor_flags
-from leaklab.targets.device import describe
 from leaklab.targets.errors import FirmwareError, LeaklabError, UnsupportedError
 from leaklab.targets.manifest import SOURCE_SUFFIXES, Implementation
 from leaklab.targets.operations import Operation, Values
 from leaklab.targets.operations.custom import Custom
+from leaklab.targets.runs import describe
 
 CALL_SECONDS = 10  # A call that takes longer is taken for an endless loop.
 _RAM_BYTES = 1 << 20  # What `{ram}` stands for in a manifest.
