@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from random import Random
 from typing import Any
@@ -229,15 +229,13 @@ class Auditor:
         return total
 
     def _power(self, survey: Survey, assessment: Assessment) -> Check:
-        def pcs_at(samples: NDArray[np.int64]) -> NDArray[np.int64]:
-            return self.device.pcs_at(self._fixed_inputs, samples - self.model.delay)
-
+        pcs_at = partial(self.device.pcs_at, self._fixed_inputs)
         caveats, covered = [], assessment.samples
         if covered < survey.traced:
             caveats.append(f"Only the first {covered:,} cycles, the common part, are compared.")
         if survey.varies(PATH):
             caveats.append("Lines are those that the fixed secret runs.")
-        findings = rank_lines(assessment, self.device.source, pcs_at)
+        findings = rank_lines(assessment, self.device.source, pcs_at, self.model.filter)
         check = judge_power(assessment, findings, " ".join(caveats))
         return unfinished(check, covered, survey.traced) if covered < survey.traced else check
 

@@ -1,6 +1,6 @@
 """The power check: TVLA as a verdict, with its peaks ranked by source line."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,10 +32,12 @@ def rank_lines(
     assessment: Assessment,
     source: SourceMap,
     pcs_at: Callable[[NDArray[np.int64]], NDArray[np.int64]],
+    taps: Sequence[float] = (1,),
 ) -> list[Finding]:
     """The lines with the highest peaks at each order that leaks.
 
-    `pcs_at` gives the instruction behind each of some samples, or -1 for none.
+    `pcs_at` gives the instruction behind each of some samples, or -1 for none. `taps` is the
+    filter that spreads a cycle's leakage over the samples after it, where that is known.
     """
     findings = []
     for order, result in assessment.orders.items():
@@ -43,7 +45,7 @@ def rank_lines(
             continue
         samples = np.flatnonzero(np.abs(result.t) > result.threshold)
         samples = samples[np.argsort(-np.abs(result.t[samples]), kind="stable")[:POWER_PEAKS]]
-        pcs = pcs_at(samples)
+        pcs = pcs_at(_onsets(result.t, samples, np.array(taps) ** order))
         ranked: list[Finding] = []
         for rank in np.sort(np.unique(pcs, return_index=True)[1]):
             if pcs[rank] >= 0 and len(ranked) < POWER_LINES:
@@ -53,6 +55,18 @@ def rank_lines(
                 ranked = one_per_line([*ranked, peak])
         findings += ranked
     return findings
+
+
+def _onsets(
+    t: NDArray[np.float32], peaks: NDArray[np.int64], taps: NDArray[np.float64]
+) -> NDArray[np.int64]:
+    """For each peak, the sample at or before it from which `taps` match the curve best."""
+    starts = peaks[:, None] - np.arange(len(taps))
+    match = np.zeros(starts.shape)
+    for lag, tap in enumerate(taps):
+        inside = (starts >= 0) & (starts + lag < len(t))
+        match += tap * inside * t.take(starts + lag, mode="clip")
+    return np.asarray(peaks - np.abs(match).argmax(axis=1))
 
 
 def unfinished(check: Check, covered: int, length: int) -> Check:
