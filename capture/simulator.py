@@ -78,8 +78,8 @@ class Simulator:
     ) -> Iterator[tuple[Batch, list[Run]]]:
         """Run batches of up to LANES trials, and yield each one's runs, in order.
 
-        `consume` gets each window, or those in `windows`, from a worker thread. For any one window
-        it gets the batches one at a time and in order, so it can add them to shared sums.
+        `consume` gets each window, or those in `windows`, maybe from another thread. For any one
+        window it gets the batches one at a time and in order, so it can add them to shared sums.
         """
         turns, local = _Turns(), threading.local()
 
@@ -102,6 +102,11 @@ class Simulator:
                 turns.leave(ticket)
             return batch, call.finish()
 
+        if self.threads == 1:  # Handing each batch to another thread would cost a tenth.
+            for ticket, batch in enumerate(batches):
+                turns.reach(ticket, 0)
+                yield simulate(ticket, batch)
+            return
         pending: deque[Future[tuple[Batch, list[Run]]]] = deque()
         with ThreadPoolExecutor(self.threads) as pool:
             try:

@@ -25,6 +25,7 @@ from leaklab.targets.leakage import load_model
 
 _ONE_THREAD = Config(n_threads=1)
 _TTEST_SHAPE = (4096, 5000)
+_AUDIT_ROUNDS = 3
 _PEER_SHARE = 100  # The peer's audit takes one trace for so many of leaklab's.
 
 
@@ -158,12 +159,13 @@ def audit(effort: Effort) -> Iterator[Comparison]:
 
     first = effort.widths[0]
     ours(first, traces=8)()  # Loads fonts and libraries, as the peers' imports did for them.
-    peer_speed, start = rate(theirs), time.perf_counter()
-    speeds = {first: rate(ours(first))}
-    one_core = effort.traces / (time.perf_counter() - start)
-    peer_speed = max(peer_speed, rate(theirs))
-    speeds |= {width: rate(ours(width)) for width in effort.widths[1:]}
-    gain = rate(ours(first, 2), clock=time.perf_counter) / one_core if core_count() > 1 else None
+    both = [(rate(theirs), rate(ours(first))) for _ in range(_AUDIT_ROUNDS)]
+    peer_speed, best = map(max, zip(*both, strict=True))
+    speeds = {first: best} | {width: rate(ours(width)) for width in effort.widths[1:]}
+    gain = None
+    if core_count() > 1:  # One core never waits, so its speed is the same by the wall clock.
+        rounds = (rate(ours(first, 2), clock=time.perf_counter) for _ in range(_AUDIT_ROUNDS))
+        gain = max(rounds) / best
     work = f"fast, {effort.traces:,} traces; the peer on {fewer:,}"
     yield Comparison(
         "audit", "unicorn+scalib", work, "traces", speeds, peer_speed, {"two_cores": gain}
