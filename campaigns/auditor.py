@@ -181,7 +181,7 @@ class Auditor:
             name=self.firmware.target.name,
             error=str(error),
             cycles=Cycles.of({error.cycles: 1}) if error.cycles else None,
-            checks=dict.fromkeys(CHECKS, undecided),
+            checks={name: undecided for name in CHECKS if self.settings.power or name != "power"},
             setup=self._setup(),
         )
 
