@@ -1,12 +1,15 @@
 import json
 from pathlib import Path
 
-from leaklab.campaigns.demo import surprises
+from leaklab.campaigns import demo
 from leaklab.campaigns.results import Check, Report, Result
+from leaklab.targets.manifest import load_implementation
 from support.programs import leaklab
 
 
-def test_demo(capsys, tmp_path):
+def test_demo(capsys, tmp_path, monkeypatch):
+    names = ["beea", "fast", "hdby", "masked", "pornin-faulty", "sict", "sict-table", "ec-add"]
+    monkeypatch.setattr(demo, "implementations", lambda: map(load_implementation, names))
     done = leaklab(capsys, "demo", "--traces", 256, "--attacks", 0, "--out", tmp_path)
     assert done.status == 0, done.err
     results = {r["name"]: r for r in json.loads((tmp_path / "report.json").read_text())["results"]}
@@ -14,6 +17,7 @@ def test_demo(capsys, tmp_path):
     def leaks(name):
         return {key for key, check in results[name]["checks"].items() if check["verdict"] != "pass"}
 
+    assert list(results) == names[:-1]
     assert leaks("beea") >= {"time", "flow"}
     assert leaks("hdby") == leaks("sict") == leaks("fast") == {"power"}
     assert leaks("sict-table") == {"address", "power"}
@@ -30,7 +34,7 @@ def test_surprises():
         Result(name="sict", error="It is wrong."),
         Result(name="pornin-faulty"),
     ]
-    assert surprises(Report(results=results)) == [
+    assert demo.surprises(Report(results=results)) == [
         "hdby, time: expected pass, found leak",
         "It is wrong.",
         "pornin-faulty is faulty, and was not caught",
