@@ -43,7 +43,7 @@ def figure(
     with _DRAWING:
         canvas = Canvas(figsize=size, dpi=120, layout="constrained" if fit else None)
         if not fit:
-            canvas.subplots_adjust(0.07, 0.5 / size[1], 0.97, 1 - 0.3 / size[1], wspace=0.2)
+            canvas.subplots_adjust(0.1, 0.5 / size[1], 0.97, 1 - 0.34 / size[1], wspace=0.2)
         axes = list(canvas.subplots(1, panels, squeeze=False)[0])
         for panel in axes:
             panel.spines[["top", "right"]].set_visible(False)
