@@ -26,6 +26,7 @@ from leaklab.targets.device import Device
 from leaklab.targets.emulator.machine import WINDOW
 from leaklab.targets.errors import FirmwareError, LeaklabError
 from leaklab.targets.leakage import load_model
+from leaklab.targets.operations import Operation
 from leaklab.targets.runs import Run
 
 DEFAULT_TRACES = 2000
@@ -37,7 +38,6 @@ _PASS_WINDOWS = 1024  # Whose moments are held at once: 2 GiB. Longer traces are
 _DEFAULT_SAMPLES = 400_000_000  # What short traces add up to by default: about a second's work.
 # Much of a short trace's time is Python, so such traces go to processes, a shard at a time.
 _SHORT, _SHARD = 4 * WINDOW, 16 * BLOCK
-_SURVEYED = 128  # Random secrets tried besides the edge ones, however few the traces.
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,9 @@ class Settings:
             raise LeaklabError(f"The number of traces must be from 1 to {MAX_TRACES:,}.")
         if self.threads is not None and self.threads < 1:
             raise LeaklabError("The number of threads must be at least 1.")
+
+    def plan(self, operation: Operation) -> Plan:
+        return Plan(operation, self.seed, values=() if self.fixed is None else (self.fixed,))
 
 
 @dataclass
@@ -86,8 +89,7 @@ class Auditor:
     def __init__(self, firmware: Firmware, settings: Settings) -> None:
         self.firmware, self.settings = firmware, settings
         self.model = load_model(settings.model or firmware.target.board.model, settings.noise)
-        fixed = () if settings.fixed is None else (settings.fixed,)
-        self.plan = Plan(firmware.target.operation, settings.seed, values=fixed)
+        self.plan = settings.plan(firmware.target.operation)
         self._fixed_inputs = self.plan.fixed_inputs(Random(settings.seed))
 
     @cached_property
@@ -118,10 +120,9 @@ class Auditor:
 
     def survey(self) -> Survey:
         """Runs of the fixed secret, and of edge and random ones, without leakage."""
-        random = Plan(self.plan.operation, self.settings.seed, "random").trials(0, _SURVEYED)
         survey = Survey()
         survey.add(self.device.run([self._fixed_inputs]))
-        survey.add(self.device.run([trial.inputs for trial in random]))
+        survey.add(self.device.run(self.plan.sample_inputs()))
         edges = self.device.run(self.plan.edge_inputs())
         # Edge secrets reach other code than random ones do, so they get witnesses of their own.
         survey.add(edges, witnesses=16)

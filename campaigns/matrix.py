@@ -1,6 +1,5 @@
 """One audit for each compiler, optimisation level and core: each can break constant-time code."""
 
-import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,6 +10,7 @@ from leaklab.campaigns.audit import Gate
 from leaklab.campaigns.auditor import Auditor, Settings
 from leaklab.campaigns.progress import Progress, quiet
 from leaklab.campaigns.results import DEFAULT_GATE, Report, Result
+from leaklab.capture.simulator import core_count
 from leaklab.targets.boards import load_board
 from leaklab.targets.build import Target, build
 from leaklab.targets.errors import LeaklabError
@@ -40,7 +40,7 @@ def matrix(
     cells = [cell for target in targets for cell in _cells(target, compilers, levels, boards)]
     gate.prepare()
     results = []
-    pool = ThreadPoolExecutor(settings.threads or os.cpu_count())
+    pool = ThreadPoolExecutor(settings.threads or core_count())
     try:
         builds = [pool.submit(build, cell) for cell in cells]
         for number, (cell, built) in enumerate(zip(cells, builds, strict=True)):

@@ -13,6 +13,7 @@ from leaklab.targets.operations.base import SEED
 BLOCK = 256
 """Traces that share one generator."""
 
+_SAMPLED = 128
 _SHUFFLE = 32  # Each run of so many traces holds every class and half equally often.
 
 
@@ -55,6 +56,11 @@ class Plan:
     def edge_inputs(self) -> list[Values]:
         rng = Random(f"{self.seed} edges")
         return [self.operation.inputs(secret, rng) for secret in self.operation.edge_secrets()]
+
+    def sample_inputs(self) -> list[Values]:
+        """Random secrets to try besides the edge ones, however few the traces."""
+        plan = Plan(self.operation, self.seed, "random")
+        return [trial.inputs for trial in plan.trials(0, _SAMPLED)]
 
     def trials(self, start: int, stop: int) -> Iterator[Trial]:
         """The traces numbered from `start` up to `stop`."""

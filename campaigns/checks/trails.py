@@ -13,7 +13,6 @@ from leaklab.targets.operations import Values
 from leaklab.targets.runs import Run
 from leaklab.targets.taint import Trail, follow
 
-_RANDOM_SECRETS = 128
 _BUDGET = 5_000_000  # Cycles to follow besides the witnesses, where that only sharpens a leak,
 _DECLASSIFIED_BUDGET = 200_000_000  # and where a pass rests on it.
 
@@ -100,8 +99,8 @@ class Trails:
         """Follow edge and random secrets that take ways of their own."""
         if not self.declassifies and all(s.explored for s in self.steered() if s.kind == "branch"):
             return
-        plan, spent = Plan(self._device.operation, kind="random"), 0
-        inputs = [*plan.edge_inputs(), *(t.inputs for t in plan.trials(0, _RANDOM_SECRETS))]
+        plan, spent = Plan(self._device.operation), 0
+        inputs = [*plan.edge_inputs(), *plan.sample_inputs()]
         for values in inputs:
             spent += self._add(values).cycles
             if spent > (_DECLASSIFIED_BUDGET if self.declassifies else _BUDGET):

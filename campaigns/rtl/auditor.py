@@ -17,7 +17,6 @@ from leaklab.campaigns.progress import Share, quiet
 from leaklab.campaigns.report import plots
 from leaklab.campaigns.results import Check, Cycles, Result
 from leaklab.campaigns.rtl.signals import finding, rank_signals, step
-from leaklab.capture.plan import Plan
 from leaklab.capture.rtl import RtlSimulator, Toggles
 from leaklab.capture.simulator import batched
 from leaklab.targets.errors import FirmwareError
@@ -29,7 +28,6 @@ from leaklab.targets.runs import Run
 MAX_SAMPLES = 1 << 21
 """The power check covers so many cycles of a trace. A longer one can leak, but never pass."""
 
-_SURVEYED = 128  # Random secrets tried besides the edge ones, however few the traces.
 _BLAMING = 128  # Traces that run again, to find the signals behind the peaks.
 _ATTEMPTS = 10
 
@@ -41,8 +39,7 @@ class RtlAuditor:
         self.design, self.settings, self._attempts = design, settings, attacks or _ATTEMPTS
         self.traces = settings.traces or DEFAULT_TRACES
         self.model = Toggles.load(settings.model, settings.noise)
-        fixed = () if settings.fixed is None else (settings.fixed,)
-        self.plan = Plan(design.operation, settings.seed, values=fixed)
+        self.plan = settings.plan(design.operation)
         self.device = RtlDevice(build_design(design), settings.max_cycles)
         self._cycles = Counter[int]()
         self._witnesses: dict[int, Run] = {}
@@ -65,9 +62,8 @@ class RtlAuditor:
         return review(result, self.design.manifest)
 
     def _survey(self) -> None:
-        random = Plan(self.plan.operation, self.settings.seed, "random").trials(0, _SURVEYED)
         inputs = [self.plan.fixed_inputs(Random(self.settings.seed)), *self.plan.edge_inputs()]
-        for run in self.device.run(inputs + [trial.inputs for trial in random]):
+        for run in self.device.run(inputs + self.plan.sample_inputs()):
             self._count(run)
 
     def _count(self, run: Run) -> None:

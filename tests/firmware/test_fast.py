@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaklab.targets.moduli import NAMED
+from support.programs import device_for
 from support.shipped import (
     Words,
     behaviours,
     each_build,
     each_multiply,
-    emulated,
     host_library,
     run_secrets,
 )
@@ -43,7 +43,7 @@ def inverse(x, m):
 
 
 def peer(name, **options):
-    return emulated(ROOT / "examples" / "libraries" / f"{name}.toml", **options)
+    return device_for(ROOT / "examples" / "libraries" / f"{name}.toml", **options)
 
 
 def cycles(device):
@@ -112,7 +112,7 @@ def test_a_length_out_of_range_is_refused(words):
 @pytest.mark.parametrize(("board", "compiler"), [("m4", "gcc"), ("m4", "clang"), ("m0", "gcc")])
 def test_vectors_in_the_emulator(board, compiler):
     for name, m, _, cases in ODD:
-        device = emulated("fast", modulus=m, board=board, compiler=compiler)
+        device = device_for("fast", modulus=m, board=board, compiler=compiler)
         runs = run_secrets(device, [case.x for case in cases])
         assert [run.result for run in runs] == [case.inverse for case in cases], name
 
@@ -121,9 +121,8 @@ def test_vectors_in_the_emulator(board, compiler):
 def test_constant_time_in_the_secret_and_the_modulus(board, compiler, level):
     options = {"board": board, "compiler": compiler, "level": level}
     moduli = (NAMED["P-256-order"], 3**142, 2**256 - 1)
-    assert (
-        len(set().union(*(behaviours(emulated("fast", modulus=m, **options)) for m in moduli))) == 1
-    )
+    devices = [device_for("fast", modulus=m, **options) for m in moduli]
+    assert len(set().union(*map(behaviours, devices))) == 1
 
 
 def test_the_same_probe_sees_long_multiplies_on_the_m3(tmp_path):
@@ -132,17 +131,17 @@ def test_the_same_probe_sees_long_multiplies_on_the_m3(tmp_path):
     manifest.write_text(
         f"function = 'fast_invert'\nsources = {sources}\ndefines.FAST_LONG_MULTIPLY = 1"
     )
-    assert len(behaviours(emulated(manifest, board="m3"))) > 1
+    assert len(behaviours(device_for(manifest, board="m3"))) > 1
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_it_beats_the_best_published_cycle_count(compiler):
-    assert cycles(emulated("fast", board="m4", compiler=compiler)) < 28_447
+    assert cycles(device_for("fast", board="m4", compiler=compiler)) < 28_447
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_the_assembly_has_line_numbers(compiler):
-    device = emulated("fast", board="m4", compiler=compiler)
+    device = device_for("fast", board="m4", compiler=compiler)
     for function in ("fast_divsteps", "fast_transform"):
         entry = device.source.frames(device.firmware.program.functions[function])[0]
         assert "push" in Path(entry.file).read_text().splitlines()[entry.line - 1]
@@ -153,7 +152,7 @@ def test_the_assembly_has_line_numbers(compiler):
 def test_it_takes_fewer_cycles_than_a_constant_time_peer(name):
     device = peer(name)
     assert len(behaviours(device)) == 1
-    assert cycles(emulated("fast")) < cycles(device)
+    assert cycles(device_for("fast")) < cycles(device)
 
 
 @needs_peers

@@ -20,12 +20,12 @@ from leaklab.targets.device import Call
 from leaklab.targets.leakage import Bus, load_model
 from leaklab.targets.manifest import FIRMWARE
 from leaklab.targets.moduli import NAMED
+from support.programs import device_for
 from support.shipped import (
     Words,
     behaviours,
     each_build,
     each_multiply,
-    emulated,
     host_library,
     run_secrets,
 )
@@ -131,21 +131,21 @@ def test_a_length_out_of_range_is_refused(words):
 
 def test_vectors_in_the_emulator():
     for name, m, _, cases in PRIMES:
-        runs = run_secrets(emulated("masked", modulus=m), [case.x for case in cases])
+        runs = run_secrets(device_for("masked", modulus=m), [case.x for case in cases])
         assert [run.result for run in runs] == [case.inverse for case in cases], name
 
 
 @each_build
 def test_constant_time(board, compiler, level):
     options = {"board": board, "compiler": compiler, "level": level}
-    masks_on, masks_off = (emulated("masked", randomness=on, **options) for on in (True, False))
+    masks_on, masks_off = (device_for("masked", randomness=on, **options) for on in (True, False))
     assert len(behaviours(masks_on) | behaviours(masks_off)) == 1
 
 
 @each_build
 def test_nothing_secret_outlasts_a_phase_in_registers_or_dead_stack(board, compiler, level):
     """The power model has no term for overwriting memory, so TVLA cannot check this."""
-    device = emulated("masked", modulus=SHORT_PRIME, board=board, compiler=compiler, level=level)
+    device = device_for("masked", modulus=SHORT_PRIME, board=board, compiler=compiler, level=level)
     inputs = [trial.inputs for trial in Plan(device.operation, kind="random").trials(0, 4)]
     events = np.concatenate(list(device.events(inputs[0])))
     program = device.firmware.program
@@ -199,7 +199,7 @@ def test_the_same_test_sees_two_shares_follow_each_other_on_a_bus(single_terms, 
 
 def test_the_loads_of_the_two_shares_leak_together():
     """Second-order TVLA looks at one sample at a time, and so cannot see this."""
-    device = emulated("masked", modulus=SHORT_PRIME)
+    device = device_for("masked", modulus=SHORT_PRIME)
     trials = list(Plan(device.operation, values=(MIRRORING_SECRET,)).trials(0, 2048))
     events = np.concatenate(list(device.events(trials[0].inputs)))
     ends = np.cumsum(events["cycles"], dtype=np.int64)

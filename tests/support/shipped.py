@@ -9,8 +9,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from leaklab.capture.host.compiler import HostCompiler
-from leaklab.targets.build import Target, build, preprocessor_flags
-from leaklab.targets.device import Device
+from leaklab.targets.build import preprocessor_flags
 from leaklab.targets.manifest import load_implementation
 
 each_build = pytest.mark.parametrize(
@@ -41,10 +40,6 @@ class Words:
         data = self._as_parameter_.raw
         assert data.endswith(b"end\0")
         return int.from_bytes(data[:-4], "little")
-
-
-def emulated(name, **options):
-    return Device(build(Target.load(name, **options)))
 
 
 def run_secrets(device, secrets):
