@@ -121,7 +121,7 @@ class RtlAuditor:
             plots.t_curves(assessment),
         ]
         check = judge_power(assessment, findings, caveat)
-        if assessment.samples == MAX_SAMPLES < max(self._cycles):
+        if assessment.samples < max(self._cycles):
             return unfinished(check, assessment.samples, max(self._cycles))
         if not self.device.model.netlist.holds(self.design.secrets):
             return doubted(check, "The secret reaches no register, and the model sees only those.")

@@ -139,3 +139,11 @@ def test_a_campaign_gives_cycles_area_and_savings(capsys, tmp_path):
     assert inversion["gcd_cycles"] == row["cycles"]
     page = (tmp_path / "report.html").read_text()
     assert "not Vivado" in page and "&lt;b&gt;" in page
+
+
+@needs_verilator
+def test_power_never_passes_on_a_common_part_alone(capsys, tmp_path):
+    body = BALANCED.format(held="{x, ~x}", used="plain").replace("&count", "count == 8 + plain[0]")
+    options = ("--modulus", PRIME, "--noise", 30, "--require", "power")
+    done, result = audited(capsys, tmp_path, module(tmp_path, body), *options)
+    assert (done.status, verdicts(result)) == (3, {"time": "leak", "power": "inconclusive"})
