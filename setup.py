@@ -1,6 +1,7 @@
 """Compiles the native libraries with the packaged clang, so that no host compiler is needed.
 
-They are plain shared libraries that Python loads through ctypes.
+They are plain shared libraries that Python loads through ctypes. LEAKLAB_TARGET names another
+platform to compile for, as zig does: x86_64-windows-gnu, aarch64-macos or aarch64-linux-gnu.
 """
 
 import os
@@ -17,9 +18,11 @@ from setuptools.command.build_ext import build_ext
 # Without contraction, floating-point results are the same for every vector width.
 FLAGS = ["-std=gnu11", "-O3", "-g0", "-fPIC", "-shared", "-ffp-contract=off", "-fno-math-errno"]
 FLAGS += ["-fno-sanitize=undefined", "-Wall", "-Wextra", "-Wno-psabi"]
+if TARGET := os.environ.get("LEAKLAB_TARGET"):
+    FLAGS += ["-target", TARGET]
 
 EMULATORS = {"single": ["-mcpu=baseline", "-DLANES=1"], "portable": ["-mcpu=baseline"]}
-if platform.machine().lower() in ("x86_64", "amd64"):
+if (TARGET or platform.machine()).lower().startswith(("x86_64", "amd64")):
     EMULATORS["avx2"] = ["-mcpu=x86_64_v3"]
     EMULATORS["avx512"] = [
         "-mcpu=x86_64_v4+avx512vpopcntdq+avx512vnni",

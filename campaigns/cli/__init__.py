@@ -4,6 +4,7 @@ Commands import what they need when they run, as `api` does for them, so that --
 """
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -58,6 +59,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command, and exit. Status 1 means a leak and nothing else."""
     # leaklab spreads its work over the cores itself, and BLAS threads would only spin beside it.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows lacks most of Unicode.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         application()(arguments, prog_name="leaklab")
     except (LeaklabError, ValueError, OSError, MemoryError) as error:

@@ -166,5 +166,5 @@ def _glue(implementation: Implementation, folder: Path) -> int:
     """The lines of code in those sources and headers that lie beside the campaign's file."""
     headers = [it for each in implementation.include for it in each.glob("*.h")]
     own = [it for it in (*implementation.sources, *headers) if it.is_relative_to(folder)]
-    code = re.sub(r"(?s)/\*.*?\*/", "", "\n".join(it.read_text() for it in own))
+    code = re.sub(r"(?s)/\*.*?\*/", "", "\n".join(it.read_text("utf-8") for it in own))
     return sum(bool(line.strip()) for line in code.splitlines())

@@ -2,10 +2,9 @@
 
 import faulthandler
 import math
-import multiprocessing
 import warnings
 from collections.abc import Iterator
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +20,16 @@ _DAMAGED = "it is truncated, damaged or no MATLAB file"
 
 def read_matlab(path: Path, options: Options) -> Iterator[TraceSet]:
     """scipy parses version 5 in C, which a damaged file can crash, so a child process does it."""
+    from loky import get_reusable_executor
     from scipy.io.matlab import matfile_version  # Slow to import.
 
     if _parsed(matfile_version, path)[0] == 0:  # Version 4.
         arrays = _arrays(path)
     else:
-        fork = multiprocessing.get_context("fork")  # Other kinds run the user's script again.
+        # multiprocessing would need fork, or else run the user's script again.
+        child = get_reusable_executor(1, initializer=faulthandler.disable)
         try:
-            with ProcessPoolExecutor(1, fork, faulthandler.disable) as child:
-                arrays = child.submit(_arrays, path).result()
+            arrays = child.submit(_arrays, path.absolute()).result()
         except BrokenProcessPool:
             raise ValueError(f"{_DAMAGED} (the parser crashed, or ran out of memory)") from None
     yield select(arrays, options)

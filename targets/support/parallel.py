@@ -36,15 +36,14 @@ def parallel_map(
     """As `map`, on `workers` threads (one for each core), and only a few items ahead.
 
     `fork` asks for processes, for work that is mostly Python. They inherit `work`, so only items
-    and outcomes must pickle. Forking is safe only on Linux, and a daemon may have no children, so
-    elsewhere it is threads all the same. `stop` is set when the map ends, for whatever reason, so
-    that long work on a thread can give up.
+    and outcomes must pickle. Where this process may not fork, it is threads all the same. `stop`
+    is set when the map ends, for whatever reason, so that long work on a thread can give up.
     """
     workers = workers or core_count()
     if workers == 1:
         yield from map(work, items)
         return
-    fork = fork and sys.platform == "linux" and not multiprocessing.current_process().daemon
+    fork = fork and _may_fork()
     pool: Executor = (
         ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (work,))
         if fork
@@ -76,6 +75,12 @@ def look_ahead(submitted: Iterable[Item], workers: Callable[[], int]) -> Iterato
             yield pending.popleft()
     while pending:
         yield pending.popleft()
+
+
+def _may_fork() -> bool:
+    """It is safe only on Linux. A program may ask for spawn, and a daemon may have no children."""
+    spawns = multiprocessing.get_start_method(allow_none=True) == "spawn"
+    return sys.platform == "linux" and not spawns and not multiprocessing.current_process().daemon
 
 
 def _adopt(work: Callable[[Any], Any]) -> None:

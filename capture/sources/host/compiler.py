@@ -1,6 +1,7 @@
 """A C compiler for this computer's own processor."""
 
 import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ class HostCompiler:
     @staticmethod
     def find(name: str | None = None, level: str = "2") -> "HostCompiler":
         """gcc or the packaged clang at -O`level`; by default gcc, if it is installed."""
+        if sys.platform == "win32":
+            raise LeaklabError("Timing code on the host needs Linux or macOS. Run it under WSL.")
         name = name or ("gcc" if shutil.which("gcc") else "clang")
         if name == "gcc" and not shutil.which("gcc"):
             raise LeaklabError("gcc is not on the PATH. Install it, or use --compiler clang.")

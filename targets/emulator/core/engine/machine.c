@@ -1,5 +1,4 @@
 /* Making, starting and inspecting a machine. Python calls the functions marked EXPORT. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "../probes/probes.h"
@@ -33,8 +32,7 @@ EXPORT unsigned machine_vectors(void)
 /* A machine with no memory, or NULL. It begins with its Control. */
 EXPORT Machine *machine_new(void)
 {
-    Machine *m = aligned_alloc(64, (sizeof(Machine) + 63) / 64 * 64);
-    return m ? memset(m, 0, sizeof *m) : NULL;
+    return zero_pages(sizeof(Machine));
 }
 
 EXPORT void machine_free(Machine *m)
@@ -43,7 +41,7 @@ EXPORT void machine_free(Machine *m)
         taint_free(m);
     free_pages(m->probes, sizeof(Probes));
     free_memory(m);
-    free(m);
+    free_pages(m, sizeof *m);
 }
 
 EXPORT Row *machine_rows(Machine *m)

@@ -22,7 +22,7 @@ typedef enum {
     BAD_READ,
     BAD_WRITE,
     READ_ONLY,
-    UNALIGNED,
+    MISALIGNED,
     BAD_FETCH,
     NOT_THUMB,
     UNKNOWN_INSTRUCTION,

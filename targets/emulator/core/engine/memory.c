@@ -2,21 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "../leakage/leakage.h"
-
-void *zero_pages(size_t size)
-{
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
-}
-
-void free_pages(void *pages, size_t size)
-{
-    if (pages)
-        munmap(pages, size);
-}
 
 /* Whole pages, with a word to spare for the second half of an unaligned access. */
 static size_t page_count(const Region *region)

@@ -1,6 +1,7 @@
 /* Memory: a list of regions. Every access is checked against them, so firmware cannot escape. */
 #pragma once
 #include "machine.h"
+#include "pages.h"
 
 /* The region that holds all of [address, address + size), or NULL. */
 Region *find_region(Machine *m, uint32_t address, uint32_t size);
@@ -11,10 +12,6 @@ const Op *decode_at(Machine *m, uint32_t pc);
 /* Accesses of 1, 2 or 4 bytes at any alignment, by the active lanes. Both may fail(). */
 void load_any(Machine *m, uint32_t address, unsigned size, Row *value);
 void store_any(Machine *m, uint32_t address, unsigned size, const Row *value);
-
-/* Zeros that take no room until they are touched, or NULL. */
-void *zero_pages(size_t size);
-void free_pages(void *pages, size_t size);
 
 void reset_memory(Machine *m);
 void free_memory(Machine *m);

@@ -31,7 +31,7 @@ void execute_transfer(Machine *m, const Op *op)
     uint32_t address = agree(m, address_of(m, op)), target = 0;
     unsigned extra = unaligned_cycles(address, size);
     if (extra && (op->variant & ALIGNED || !(m->control.core.features & UNALIGNED_ACCESS)))
-        return fail(m, UNALIGNED, address);
+        return fail(m, MISALIGNED, address);
     if (op->variant & INTERWORK)
         target = agree(m, load(m, address + 4 * (count - 1), 4));
     if (op->variant & EXCLUSIVE && !exclusive(m, op))
