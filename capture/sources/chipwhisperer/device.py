@@ -2,13 +2,16 @@
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from leaklab.capture.sources.chipwhisperer.client import Client, Reply
 from leaklab.capture.sources.chipwhisperer.link import Link
 from leaklab.capture.sources.chipwhisperer.retries import CaptureError, Fault
-from leaklab.targets.build.image import IDENTITY_BYTES
-from leaklab.targets.operations import Argument, Operation, Values
+from leaklab.targets.build.image import IDENTITY_BYTES, Image
+from leaklab.targets.operations import Argument, Values
+from leaklab.targets.operations.manifest import Implementation
+from leaklab.targets.support.errors import LeaklabError
 
 LOAD_BYTES = 240
 FETCH_BYTES = 64
@@ -22,71 +25,100 @@ class Identity:
     build: bytes
 
 
-@dataclass(frozen=True)
-class Reply:
-    returned: int
-    outputs: Values
-    cycles: int | None
-    """Beyond those of an empty function. None if the core could not count them."""
+class SerialTarget(Client):
+    """The client of leaklab's own images."""
 
+    counts_cycles = True
 
-class SerialTarget:
-    """Every method raises CaptureError when an exchange goes wrong."""
+    def __init__(self, link: Link, image: Image) -> None:
+        self.link = link
+        self.operation = image.target.operation
+        self.lead_cycles = image.lead_cycles
+        self._image = image
 
-    def __init__(self, link: Link, operation: Operation) -> None:
-        self._link = link
-        self._operation = operation
+    def boot(self, reset: Callable[[], None], program: Callable[[bytes], None]) -> None:
+        """The target is flashed only if it holds something else."""
+        identity = self._identity_after(reset)
+        if identity is None or identity.build != self._image.identity:
+            program(self._image.flash)
+            identity = self._identity_after(reset) or self._identity_after(reset)
+        if identity is None:
+            raise LeaklabError(
+                f"The target was programmed but does not answer. Check that it is the board "
+                f"{self._image.target.board.name} (--board) and that it takes its clock from "
+                "the scope (on a CW308, jumper J3 at HS2/OUT)."
+            )
+        if identity.build != self._image.identity:
+            raise LeaklabError("The target answers, but not with the image that was just flashed.")
+        if not identity.external_clock:
+            raise LeaklabError(
+                "The target runs from its own oscillator, so samples would drift against its "
+                "cycles. Connect the scope's clock (on a CW308, jumper J3 at HS2/OUT)."
+            )
+
+    def is_randomised(self, inputs: Values) -> bool:
+        return bool(inputs.get("random")) and _is_masked(self._image.target.implementation)
 
     def identify(self) -> Identity:
         return Identity(
-            *struct.unpack(f"B?{IDENTITY_BYTES}s", self._link.ask("i", reply=2 + IDENTITY_BYTES))
+            *struct.unpack(f"B?{IDENTITY_BYTES}s", self.link.ask("i", reply=2 + IDENTITY_BYTES))
         )
 
     def set_up(self, seconds: float) -> None:
         """Due after every reset, whether or not the implementation has a set-up function."""
         self.load({})
-        wanted = self._operation.setup_arguments
-        names = [argument.name for argument in self._operation.arguments]
-        self._link.send("s", bytes(names.index(name) for name in wanted if name in names))
-        self._link.receive(seconds=seconds)
+        wanted = self.operation.setup_arguments
+        names = [argument.name for argument in self.operation.arguments]
+        self.link.send("s", bytes(names.index(name) for name in wanted if name in names))
+        self.link.receive(seconds=seconds)
 
     def load(self, inputs: Values) -> None:
         """Send the operands and confirm that they arrived. All other buffers are zero."""
-        values, arguments = self._operation.public | inputs, self._operation.arguments
-        self._link.ask("d", b"".join(_description(argument, values) for argument in arguments))
+        values, arguments = self.operation.public | inputs, self.operation.arguments
+        self.link.ask("d", b"".join(_description(argument, values) for argument in arguments))
         contents = [argument.encode(values.get(argument.name, 0)) for argument in arguments]
         for index, argument in enumerate(arguments):
             if argument.kind == "input":
                 for offset, count in _pieces(argument.size, LOAD_BYTES):
                     piece = contents[index][offset : offset + count]
-                    self._link.ask("l", struct.pack("<H", offset) + piece, index)
+                    self.link.ask("l", struct.pack("<H", offset) + piece, index)
         # The target sums all twelve arguments; those beyond ours are zero words.
         everything = b"".join(contents) + bytes(4 * (12 - len(arguments)))
-        if self._link.ask("c", reply=4) != struct.pack("<I", zlib.crc32(everything)):
+        if self.link.ask("c", reply=4) != struct.pack("<I", zlib.crc32(everything)):
             raise CaptureError(Fault.WRONG_INPUT)
 
     def start(self, tag: int, delay: int = 0) -> None:
-        """Start the measured call, without waiting for it."""
-        self._link.send("x", struct.pack("<II", tag, delay))
+        self.link.send("x", struct.pack("<II", tag, delay))
 
     def finish(self, tag: int, seconds: float) -> Reply:
-        """Wait for the call that was started with `tag`."""
-        self._link.receive(seconds=seconds)
-        answered, returned, cycles = struct.unpack("<III", self._link.ask("o", reply=12))
+        self.link.receive(seconds=seconds)
+        answered, returned, cycles = struct.unpack("<III", self.link.ask("o", reply=12))
         if answered != tag:
             raise CaptureError(Fault.LATE_REPLY)
         outputs = {
             argument.name: argument.decode(self._fetch(index, argument.size))
-            for index, argument in enumerate(self._operation.arguments)
+            for index, argument in enumerate(self.operation.arguments)
             if argument.is_written
         }
-        return Reply(returned, outputs, None if cycles == CYCLES_UNKNOWN else cycles)
+        counted = None if cycles == CYCLES_UNKNOWN else cycles + self._image.return_cycles
+        return Reply(returned, outputs, counted)
+
+    def _identity_after(self, reset: Callable[[], None]) -> Identity | None:
+        reset()
+        try:
+            return self.identify()
+        except CaptureError:
+            return None
 
     def _fetch(self, index: int, size: int) -> bytes:
         return b"".join(
-            self._link.ask("f", struct.pack("<HB", offset, count), index, reply=count)
+            self.link.ask("f", struct.pack("<HB", offset, count), index, reply=count)
             for offset, count in _pieces(size, FETCH_BYTES)
         )
+
+
+def _is_masked(implementation: Implementation) -> bool:
+    return implementation.manifest.shared or any(map(_is_masked, implementation.parts.values()))
 
 
 def _description(argument: Argument, values: Values) -> bytes:

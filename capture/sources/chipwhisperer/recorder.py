@@ -12,13 +12,12 @@ import numpy as np
 from leaklab.capture.provenance import Acquisition
 from leaklab.capture.sources.base import CaptureSettings
 from leaklab.capture.sources.chipwhisperer.bench import Bench
-from leaklab.capture.sources.chipwhisperer.device import Reply
+from leaklab.capture.sources.chipwhisperer.client import Reply
 from leaklab.capture.sources.chipwhisperer.link import ACK
 from leaklab.capture.sources.chipwhisperer.retries import REMEDIES, CaptureError, Fault
 from leaklab.capture.sources.chipwhisperer.scopes import Codes
 from leaklab.targets.emulator.runs import Run
 from leaklab.targets.operations import Values
-from leaklab.targets.operations.manifest import Implementation
 from leaklab.targets.support.errors import FirmwareError, LeaklabError
 
 T = TypeVar("T")
@@ -35,8 +34,8 @@ class Recorder:
         self.retries: Counter[str] = Counter()
         self.resets = 0
         self._bench, self._scope, self._settings = bench, bench.scope, settings
-        self._operation = bench.image.target.operation
-        self._lead = bench.image.lead_cycles
+        self._operation = bench.device.operation
+        self._lead = bench.device.lead_cycles
         self._is_set_up = False
         self._allowance = 0
         """The cycles that a capture provides for: the longest call so far, or a little more."""
@@ -131,8 +130,7 @@ class Recorder:
                 "The target cannot count the cycles of this call: a Cortex-M0 counts up to "
                 "16,777,215. Choose a smaller modulus or another board."
             )
-        cycles = reply.cycles + self._bench.image.return_cycles
-        return Run(inputs, reply.outputs, reply.returned, result, cycles, signature=())
+        return Run(inputs, reply.outputs, reply.returned, result, reply.cycles, signature=())
 
     def _retry(self, index: int, first: int, attempt: Callable[[int, float], T]) -> T:
         """Try until nothing goes wrong. Each attempt has its own tag, and a longer time-out."""
@@ -190,7 +188,7 @@ class Recorder:
         return max(unjoined, default=1)
 
     def _refuse_randomised(self, inputs: Values) -> None:
-        if inputs.get("random") and _is_masked(self._bench.image.target.implementation):
+        if self._bench.device.is_randomised(inputs):
             raise self._cannot_join("this implementation is randomised")
 
     def _cannot_join(self, reason: str) -> LeaklabError:
@@ -201,7 +199,3 @@ class Recorder:
             f"runs cannot be joined: {reason}. Record a part, such as --window {first}:{stop}, "
             "or let a Pro or a Husky stream at 1 sample per cycle."
         )
-
-
-def _is_masked(implementation: Implementation) -> bool:
-    return implementation.manifest.shared or any(map(_is_masked, implementation.parts.values()))

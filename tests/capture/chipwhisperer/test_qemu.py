@@ -45,7 +45,7 @@ def test_the_library_reads_version_and_commands(booted):
 def test_it_inverts_2048_bits_and_reports_what_it_lacks(booted):
     image, port = booted
     operation = image.target.operation
-    device = SerialTarget(Link(port), operation)
+    device = SerialTarget(Link(port), image)
     identity = device.identify()
     assert identity.build == image.identity
     assert not identity.external_clock  # QEMU models no clock tree
