@@ -20,8 +20,7 @@ from leaklab.campaigns.stored import calibration
 from leaklab.capture.store import Store
 from leaklab.capture.store.firmware import stored_firmware
 from leaklab.capture.store.lines import ELF
-from leaklab.targets.build.firmware import Firmware, Target, build
-from leaklab.targets.build.flash_image import firmware_at
+from leaklab.targets.build.firmware import Firmware, Target, build, firmware_at
 from leaklab.targets.cores.boards import DEFAULT_BOARD
 from leaklab.targets.models import save_model
 from leaklab.targets.program.intel_hex import HEX_SUFFIXES

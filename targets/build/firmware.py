@@ -13,6 +13,7 @@ from leaklab.targets.build.cache import as_file
 from leaklab.targets.build.compile_commands import Command, command_warnings, read_commands
 from leaklab.targets.build.core_choice import Cores, choose_board, core_warnings
 from leaklab.targets.build.entry_points import ambiguous, symbol_of, undefined
+from leaklab.targets.build.flash_image import image_source
 from leaklab.targets.build.link import link
 from leaklab.targets.build.objects import contents, defined, steady_copy
 from leaklab.targets.build.toolchain import Toolchain
@@ -22,11 +23,13 @@ from leaklab.targets.operations.base import SEED
 from leaklab.targets.operations.manifest import (
     FIRMWARE,
     Implementation,
+    Manifest,
     is_source,
     load_implementation,
 )
 from leaklab.targets.program.attributes import BuiltFor
 from leaklab.targets.program.elf import Program, is_executable, read_binary, symbol_values
+from leaklab.targets.program.intel_hex import HEX_SUFFIXES
 from leaklab.targets.program.requests import SECRET, TRIGGER_HIGH, TRIGGER_LOW, requests
 from leaklab.targets.support.errors import LeaklabError, UnsupportedError
 
@@ -51,7 +54,7 @@ class Target:
 
     @staticmethod
     def load(
-        target: str | Path,
+        target: str | Path | Implementation,
         *,
         modulus: str | int | None = None,
         board: str | Path | None = None,
@@ -63,7 +66,7 @@ class Target:
 
         Where that names no board either, the files say which core they are for.
         """
-        implementation = described(target)
+        implementation = target if isinstance(target, Implementation) else described(target)
         operation, manifest = implementation.bind(modulus, randomness), implementation.manifest
         commands = read_commands(implementation)
         usual = next(iter(commands.values()), Command(optimisation="-O2"))
@@ -119,7 +122,9 @@ class Target:
     def prebuilt(self) -> Path | None:
         """The linked ELF file, when the user brought one."""
         first, *others = self.implementation.sources
-        return first if not others and not is_source(first) and is_executable(first) else None
+        if others or is_source(first) or self.implementation.manifest.by_address:
+            return None
+        return first if is_executable(first) else None
 
     @property
     def compiles(self) -> bool:
@@ -129,8 +134,11 @@ class Target:
 
     def objects(self) -> dict[Path, Path]:
         """The object file or archive of each source. Parts may share one, which is linked once."""
-        objects = {}
-        for source, flags in dict(self._sources(self.implementation)).items():
+        objects, implementation = {}, self.implementation
+        if implementation.manifest.by_address:
+            source = image_source(implementation, self.board)
+            return {implementation.sources[0]: self.tools.compile(source, self.board)}
+        for source, flags in dict(self._sources(implementation)).items():
             if is_source(source):
                 objects[source] = self.tools.compile(source, self.board, flags)
             elif is_executable(source):
@@ -177,7 +185,13 @@ class Target:
 
     def _built_for(self) -> Iterator[tuple[Path, frozenset[BuiltFor]]]:
         for source, flags in self._sources(self.implementation):
-            if not is_source(source):
+            if source.suffix.lower() in HEX_SUFFIXES:
+                if not self.implementation.manifest.by_address:
+                    raise LeaklabError(
+                        f"{source.name} has no symbols. Name it in a manifest, with the "
+                        "function's address as `function`."
+                    )
+            elif not is_source(source):
                 yield source, contents(source).built_for
             elif (command := self.commands.get(source)) and command.core:
                 yield source, frozenset([BuiltFor(command.core, command.hard_float)])
@@ -301,6 +315,15 @@ def build(target: Target, objects: Mapping[Path, Path] | None = None) -> Firmwar
             "marks a secret nor draws one, so nothing could leak."
         )
     return firmware
+
+
+def firmware_at(path: Path, entry: int, modulus: str | int | None, board: str) -> Firmware:
+    """A HEX or ELF file, with the function at `entry` called as `invert`."""
+    if not 0 <= entry < 1 << 32:
+        raise LeaklabError(f"The entry {entry:#x} is no address.")
+    manifest = Manifest(sources=[path.name], function=hex(entry))
+    implementation = Implementation(path.stem, manifest, path.parent.resolve())
+    return build(Target.load(implementation, modulus=modulus, board=board))
 
 
 def _program(target: Target, objects: Mapping[Path, Path]) -> Program:

@@ -33,8 +33,17 @@ class Layout:
 def lay_out(firmware: Firmware) -> Layout:
     ram, sections = firmware.target.board.ram, firmware.program.sections
     top, buffers, regions = ram.end, {}, []
+    manifest = firmware.target.implementation.manifest
+    placed = {each.name: each.address for each in manifest.arguments}
     for argument in firmware.target.operation.arguments:
-        if argument.kind != "value":
+        if address := placed.get(argument.name):
+            buffers[argument.name], end = address, address + argument.size
+            if not any(it.writable and it.start <= address and end <= it.end for it in sections):
+                raise LeaklabError(
+                    f"{argument.name}, at {address:#010x}, is not within the static data of "
+                    f"{firmware.target.name}."
+                )
+        elif argument.kind != "value":
             buffers[argument.name] = (top - argument.size) // 8 * 8
             regions.append(Region(buffers[argument.name], bytes(argument.size), writable=True))
             top = buffers[argument.name] - GUARD
@@ -51,7 +60,7 @@ def lay_out(firmware: Firmware) -> Layout:
     writable = _join(sections, (section for section in sections if section.writable))
     constant = _join(sections, (section for section in sections if not section.writable))
     regions = [stack, *regions, *writable, *constant]
-    for peripheral in firmware.target.implementation.manifest.peripherals:
+    for peripheral in manifest.peripherals:
         taken = [(it.start, it.start + len(it.data)) for it in regions] + [(ram.start, ram.end)]
         if any(start < peripheral.end and peripheral.address < end for start, end in taken):
             raise LeaklabError(

@@ -6,11 +6,19 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from leaklab import firmware
 from leaklab.targets.build.flags import check_flag
 from leaklab.targets.operations import Modular, Operation, operations
+from leaklab.targets.operations.addresses import Copy, address_of, label
 from leaklab.targets.operations.custom import Custom
 from leaklab.targets.operations.harness import Harness, Main
 from leaklab.targets.operations.inversion import SharedInverse
@@ -37,7 +45,9 @@ _MODULUS_KINDS = ("any", "odd", "prime")
 
 Check = Literal["time", "flow", "address", "masking", "power", "pairs"]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Function = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_$][A-Za-z0-9_$]*(::\w+)*$")]
+Function = Annotated[
+    str, StringConstraints(pattern=r"^[A-Za-z_$][A-Za-z0-9_$]*(::\w+)*$"), BeforeValidator(label)
+]
 
 
 class Acceptance(Document):
@@ -82,6 +92,8 @@ class Manifest(Document):
     expect: dict[Check, Literal["pass", "leak"]] = Field(default_factory=dict)
     accept: list[Acceptance] = Field(default_factory=list)
     peripherals: list[Peripheral] = Field(default_factory=list, max_length=MAX_PERIPHERALS)
+    initialised: list[Copy] = Field(default_factory=list, max_length=16)
+    """For an image that is called by address."""
 
     # These describe any function, in place of `operation`.
     arguments: list[Parameter] = Field(default_factory=list)
@@ -100,6 +112,16 @@ class Manifest(Document):
     def is_main(self) -> bool:
         """Whether it is a test program."""
         return self.function == "main" and not self.model_fields_set & {"arguments", *_MODULAR}
+
+    @property
+    def functions(self) -> list[str]:
+        """All that it names."""
+        return [*filter(None, (self.function, self.setup, self.prepare, self.reference))]
+
+    @property
+    def by_address(self) -> bool:
+        """Whether its one source is an image of flash, in which it gives addresses."""
+        return address_of(self.function) is not None
 
     @property
     def settled_arguments(self) -> list[Parameter]:
@@ -122,6 +144,7 @@ class Manifest(Document):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         given = self.model_fields_set
+        self._check_addresses()
         if "arguments" not in given:
             custom = {"returns", "setup_arguments", "prepare_arguments", "reference", "vectors"}
             for key in sorted(given & custom):
@@ -140,6 +163,14 @@ class Manifest(Document):
         self._check_setup()
         self._check_prepare()
         return self
+
+    def _check_addresses(self) -> None:
+        if any((address_of(it) is not None) != self.by_address for it in self.functions):
+            raise ValueError("give all functions by name, or all by address.")
+        if self.by_address and (len(self.sources) > 1 or "*" in self.sources[0] or self.uses):
+            raise ValueError("sources: a function's address needs one HEX or ELF file alone.")
+        if self.initialised and not self.by_address:
+            raise ValueError("initialised: this is for an image whose function is an address.")
 
     def _check_reference(self) -> None:
         results = self.has_return_value or any(each.is_result for each in self.arguments)
@@ -169,7 +200,7 @@ class Manifest(Document):
                 raise ValueError(f"prepare_arguments[{index}]: there is no such argument. {hint}")
         taken = {*self.prepare_arguments, *self.setup_arguments}
         for index, each in enumerate(self.arguments):
-            if not each.passed and not taken.issuperset(each.names):
+            if not each.passed and each.address is None and not taken.issuperset(each.names):
                 raise ValueError(f"arguments[{index}].passed: no function takes {each.name}.")
 
     @field_validator("operation")
@@ -273,6 +304,7 @@ class Implementation:
             else 0,
             "has a `prepare` step": manifest.prepare,
             "has `calls`": manifest.calls > 1,
+            "has an argument with an `address`": any(a.address for a in manifest.arguments),
             "has an argument with `passed = false`": any(not a.passed for a in manifest.arguments),
         }
         for need in (need for need, applies in needs.items() if applies):

@@ -66,6 +66,7 @@ class Parameter(Document):
     public: list[str] = Field(default_factory=list, max_length=64)
     at_least: Number = 0
     passed: bool = True
+    address: Annotated[Number, Field(ge=1, lt=1 << 32)] | None = None
     edges: list[Number] = Field(default_factory=list, max_length=1000)
     below: str | int | None = None
     odd: bool = False
@@ -125,6 +126,8 @@ class Parameter(Document):
             raise ValueError("give the buffer's size as bytes, or by_value = true for an integer.")
         if self.by_value and (self.bytes > 4 or self.in_place or self.packed):
             raise ValueError("by_value takes at most 4 bytes, and neither in_place nor packed.")
+        if self.address and (self.by_value or len(self.names) > 1):
+            raise ValueError("address is for one buffer, so not for by_value or unpacked shares.")
         if self.below is not None and self.ones:
             raise ValueError("below cannot be combined with odd or top_bit.")
         if self.share_count == 1 and given & {"sharing", "packed"}:

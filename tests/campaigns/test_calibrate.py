@@ -11,7 +11,7 @@ from leaklab.campaigns.stored.calibration import calibrate
 from leaklab.capture.record import CaptureSettings, Instrument, Plan, Target, record
 from leaklab.capture.sources.simulator import Simulator
 from leaklab.capture.store.firmware import stored_firmware
-from leaklab.targets.build.flash_image import firmware_at
+from leaklab.targets.build.firmware import firmware_at
 from leaklab.targets.build.image import build_image
 from leaklab.targets.emulator.device import Device
 from leaklab.targets.models import LeakageModel, load_model, save_model
