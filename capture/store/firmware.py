@@ -24,7 +24,7 @@ def stored_firmware(
     if ELF not in store.attachments:
         raise LeaklabError(f"{store.path} holds no firmware: it was not made by `leaklab capture`.")
     name, built_in = str(made.name), {each.name for each in implementations()}
-    if target is None and not built_in.issuperset(name.split(":")):
+    if target is None and not all(it in built_in or it.isdecimal() for it in name.split(":")):
         raise LeaklabError(
             f"{name}, in {store.path}, is not built in. Give its manifest or source."
         )

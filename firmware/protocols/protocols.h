@@ -38,6 +38,17 @@ int ec_multiply(uint32_t *product, const uint32_t *k, const uint32_t *point, con
 int ecdsa_sign(uint32_t *s, const uint32_t *k, const uint32_t *d, const uint32_t *z,
                const uint32_t *r, const uint32_t *random, const uint32_t *n, size_t words);
 
+/* The same s, but the inversion is of k mask mod n. There is no result for a mask of zero. */
+int ecdsa_blinded(uint32_t *s, const uint32_t *k, const uint32_t *d, const uint32_t *z,
+                  const uint32_t *r, const uint32_t *mask, const uint32_t *random,
+                  const uint32_t *n, size_t words);
+
+/* An exhibit: the inversion is of the whole product k mask, on as many limbs as that takes.
+ * It takes variable time, and needs an inversion that accepts such a number, as beea does. */
+int ecdsa_unreduced(uint32_t *s, const uint32_t *k, const uint32_t *d, const uint32_t *z,
+                    const uint32_t *r, const uint32_t *mask, const uint32_t *random,
+                    const uint32_t *n, size_t words);
+
 /* message = c2 / c1^key mod p. */
 int elgamal_decrypt(uint32_t *message, const uint32_t *key, const uint32_t *c1, const uint32_t *c2,
                     const uint32_t *random, const uint32_t *p, size_t words);

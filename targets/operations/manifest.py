@@ -1,7 +1,7 @@
 """Implementations: source files and the TOML manifest that describes them."""
 
 import glob
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -32,6 +32,7 @@ from leaklab.targets.operations.parameters import (
     check_vector,
 )
 from leaklab.targets.operations.peripherals import MAX_PERIPHERALS, Peripheral
+from leaklab.targets.operations.protocols import EcdsaBlinded
 from leaklab.targets.support.documents import Document, read_document
 from leaklab.targets.support.errors import LeaklabError, UnsupportedError, suggestion
 
@@ -71,6 +72,8 @@ class Manifest(Document):
     """Whose steps it takes, which chooses the attack."""
     faulty: bool = False
     shared: bool = False
+    mask_bits: int | None = Field(default=None, strict=True)
+    """For blinded ECDSA. By default a mask is as long as the modulus."""
     function: Function = "invert"
     setup: Function | None = None
     prepare: Function | None = None
@@ -124,6 +127,10 @@ class Manifest(Document):
         return address_of(self.function) is not None
 
     @property
+    def is_blinded(self) -> bool:
+        return issubclass(operations().get(self.kind, Modular), EcdsaBlinded)
+
+    @property
     def settled_arguments(self) -> list[Parameter]:
         """Public ranges that have no value take that of the first vector."""
         return [
@@ -144,6 +151,8 @@ class Manifest(Document):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         given = self.model_fields_set
+        if "mask_bits" in given and not self.is_blinded:
+            raise ValueError(f"mask_bits: the operation {self.kind} has no mask.")
         self._check_addresses()
         if "arguments" not in given:
             custom = {"returns", "setup_arguments", "prepare_arguments", "reference", "vectors"}
@@ -318,6 +327,8 @@ class Implementation:
         default = self._only_modulus() or kind.default_modulus
         m = parse_modulus(default if modulus is None else modulus)
         self._check_modulus(m)
+        if issubclass(kind, EcdsaBlinded):
+            return kind(m, mask_bits=self.manifest.mask_bits)
         return SharedInverse(m, randomness) if self.manifest.shared else kind(m)
 
     def _only_modulus(self) -> str | None:
@@ -370,7 +381,8 @@ def implementations() -> list[Implementation]:
 def load_implementation(target: str | Path) -> Implementation:
     """A built-in name, a manifest, or a C, assembly or ELF file that defines `invert`.
 
-    `NAME:OTHER` makes NAME call OTHER in place of its default inversion or GCD.
+    `NAME:OTHER` makes NAME call OTHER in place of its default inversion or GCD. `NAME:32` gives
+    it a mask of 32 bits.
     """
     path = Path(target)
     if isinstance(target, str) and target in _built_in():
@@ -388,6 +400,8 @@ def load_implementation(target: str | Path) -> Implementation:
     if path.is_dir():
         raise LeaklabError(f"{path} is a folder. Give a manifest, a C file or an ELF file.")
     caller, _, callee = str(target).rpartition(":")
+    if len(caller) > 1 and callee.isdecimal():
+        return _with_mask(load_implementation(caller), int(callee))
     if len(caller) > 1:  # One letter is a drive.
         return _replace_part(load_implementation(caller), load_implementation(callee))
     if path.suffix or len(path.parts) > 1:
@@ -418,3 +432,10 @@ def _replace_part(caller: Implementation, callee: Implementation) -> Implementat
     manifest = caller.manifest.model_copy(update={"expect": {}})
     parts = caller.parts | dict.fromkeys(macros, callee)
     return Implementation(f"{caller.name}:{callee.name}", manifest, caller.folder, parts)
+
+
+def _with_mask(caller: Implementation, bits: int) -> Implementation:
+    if not caller.manifest.is_blinded:
+        raise LeaklabError(f"{caller.name} takes no mask whose length could be {bits}.")
+    manifest = caller.manifest.model_copy(update={"mask_bits": bits})
+    return replace(caller, name=f"{caller.name}:{bits}", manifest=manifest)

@@ -174,6 +174,33 @@ class EcdsaSign(_Caller):
         return (z + r * d) * pow(k, -1, self.modulus) % self.modulus or None
 
 
+class EcdsaBlinded(EcdsaSign):
+    """Signs likewise, but inverts the nonce times a fresh `mask`. By default that is any number
+    below the order, and with `mask_bits` it has at most so many bits."""
+
+    name = "ecdsa-blinded"
+
+    def __init__(self, modulus: int, key: int | None = None, mask_bits: int | None = None) -> None:
+        super().__init__(modulus, key)
+        self.mask_bits = modulus.bit_length() if mask_bits is None else mask_bits
+        if not 1 <= self.mask_bits <= modulus.bit_length():
+            raise UnsupportedError(f"A mask has from 1 to {modulus.bit_length()} bits here.")
+
+    @property
+    def operands(self) -> tuple[Argument, ...]:
+        return *super().operands, self.number("mask", "input")
+
+    def inputs(self, secret: int, rng: Random) -> Values:
+        mask = rng.randrange(1, min(1 << self.mask_bits, self.modulus))
+        return super().inputs(secret, rng) | {"mask": mask}
+
+
+class EcdsaUnreduced(EcdsaBlinded):
+    """The product is inverted as a whole number, without being reduced first."""
+
+    name = "ecdsa-unreduced"
+
+
 class ElGamalDecrypt(_Caller):
     """The secret is the private key. Every run decrypts the same ciphertext."""
 

@@ -27,7 +27,7 @@ CONSTANT_TIME = [
 ]
 SMALLEST_MODULUS = {
     "chain25519": "2^255-19",
-    "ecdsa-sign": "P-224-order",
+    **dict.fromkeys(["ecdsa-sign", "ecdsa-blinded", "ecdsa-unreduced"], "P-224-order"),
     **dict.fromkeys(["ec-add", "ec-double", "ec-multiply"], "P-224"),
 }
 
@@ -130,7 +130,9 @@ def test_a_caller_stays_constant_time_with_another_such_inversion(name):
     assert variety(probe(device_for(name))) == (1, 1, 1)
 
 
-@pytest.mark.parametrize("name", ["ecdsa-sign:beea", "rsa-gcds:bea"])
+@pytest.mark.parametrize(
+    "name", ["ecdsa-sign:beea", "ecdsa-blinded:eea:32", "ecdsa-unreduced:33", "rsa-gcds:bea"]
+)
 def test_a_caller_leaks_with_a_leaking_inversion(name):
     assert min(variety(probe(device_for(name)))) > 1
 
@@ -140,6 +142,8 @@ def test_a_caller_leaks_with_a_leaking_inversion(name):
     [
         ("ec-add", "P-521", 2, "P-224, P-256, P-384"),
         ("ecdsa-sign", "P-256", 2, "P-256-order"),
+        ("ecdsa-blinded:257", "P-256-order", 2, "from 1 to 256 bits"),
+        ("ecdsa-blinded:0", "P-256-order", 2, "from 1 to 256 bits"),
         ("rsa-exponent", "P-256", 3, "even modulus"),
         ("rsa-key", "ffff", 3, "19 bits"),
     ],

@@ -75,6 +75,16 @@ def test_ecdsa_signatures_verify(host, name):
         assert host.result("ecdsa_sign", words, bad_k, d, bad_z, bad_r, NO_RANDOM, n) is None
 
 
+@each_curve
+def test_a_mask_does_not_change_the_signature(host, name):
+    n, words, rng = CURVES[name].order, Device(host, name).words, Random(6)
+    signed = [rng.randrange(n) for _ in "kdzr"]
+    plain = host.result("ecdsa_sign", words, *signed, NO_RANDOM, n)
+    for mask in (0, 1, 2**32 - 1, n - 1, rng.randrange(n)):
+        blinded = host.result("ecdsa_blinded", words, *signed, mask, NO_RANDOM, n)
+        assert blinded == (plain if mask else None)
+
+
 @pytest.mark.parametrize("p", [23, NAMED["P-256"], NAMED["2^1279-1"]], ids=int.bit_length)
 def test_elgamal_recovers_the_message(host, p):
     rng, words = Random(4), -(-p.bit_length() // 32)
