@@ -17,7 +17,7 @@ from leaklab.capture.sources.instrument import Instrument, open_source
 from leaklab.capture.store import Store, StoreWriter
 from leaklab.targets.build.firmware import Target
 from leaklab.targets.build.platforms import AnyTarget
-from leaklab.targets.models import EARLIER_DEFAULTS
+from leaklab.targets.models import EARLIER_DEFAULTS, LeakageModel
 from leaklab.targets.operations import Argument, Operation
 from leaklab.targets.operations.base import SEED, SEED_BYTES
 from leaklab.targets.support.errors import LeaklabError
@@ -79,8 +79,10 @@ def _as_begun(instrument: Instrument, out: str | Path) -> Instrument:
     with suppress(LeaklabError):  # The writer says what is wrong with the store.
         model = Store(out).metadata.model
         simulates = instrument.scope != "chipwhisperer"
-        if simulates and not instrument.model and model and model.name in EARLIER_DEFAULTS:
-            return replace(instrument, model=model.name)
+        if not (simulates and isinstance(model, LeakageModel) and model.name in EARLIER_DEFAULTS):
+            return instrument
+        if instrument.model in (None, model.name):
+            return replace(instrument, begun=model)
     return instrument
 
 

@@ -113,7 +113,7 @@ class FirmwareSubject(SimulatedSubject):
 
     @property
     def shard(self) -> int | None:
-        return 16 * BLOCK if self.length <= _SHORT and self.traces > 16 * BLOCK else None
+        return 16 * BLOCK if self.samples.stop <= _SHORT and self.traces > 16 * BLOCK else None
 
     def outline(self) -> Result:
         result = super().outline()
@@ -167,7 +167,7 @@ class FirmwareSubject(SimulatedSubject):
 
     def blame_pairs(self, survey: Survey, assessment: PairAssessment) -> list[Finding]:
         pcs_at = self._pcs_at(survey, self.model.delay)
-        return rank_pairs(assessment, self.device.source, pcs_at, len(self.model.filter))
+        return rank_pairs(assessment, self.device.source, pcs_at, self.model.spread)
 
     def _pcs_at(
         self, survey: Survey, delay: int = 0
@@ -175,7 +175,9 @@ class FirmwareSubject(SimulatedSubject):
         """For each fixed secret, or for all: the instructions `delay` cycles before samples."""
 
         def pcs(inputs: Values, samples: NDArray[np.int64]) -> NDArray[np.int64]:
-            return self.device.pcs_at(inputs, np.maximum(samples - delay, 0), gated=True)
+            return self.device.pcs_at(
+                inputs, np.maximum(samples // self.rate - delay, 0), gated=True
+            )
 
         secrets = self._fixed_secrets if PATH in survey.varying else [self.fixed_inputs]
         return [partial(pcs, inputs) for inputs in secrets]
@@ -214,9 +216,8 @@ class FirmwareSubject(SimulatedSubject):
             *self._untraced(execution, "power trace", traced),
             *self._outside_window(execution.trails[0]),
         ]
-        return Power(
-            assessment, max(survey.traced), findings, self.examples(), "cycles", caveats, gaps
-        )
+        unit = "cycles" if self.rate == 1 else "samples"
+        return Power(assessment, max(survey.traced), findings, self.examples(), unit, caveats, gaps)
 
     def _masking(self, execution: Execution, progress: Share) -> Masking:
         """Its runs all take the fixed secret's path, or else that is a gap of its own."""
@@ -268,7 +269,7 @@ class FirmwareSubject(SimulatedSubject):
                 yield Gap("No secret is handled while the trigger is high. Move the triggers.")
 
     def _usual_traces(self) -> int:
-        thousands = _USUAL_SAMPLES // self.length // 1000
+        thousands = _USUAL_SAMPLES // self.samples.stop // 1000
         return min(max(1000 * thousands, DEFAULT_TRACES), 10 * DEFAULT_TRACES)
 
 

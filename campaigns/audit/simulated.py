@@ -82,8 +82,13 @@ class SimulatedSubject(Subject):
 
     @cached_property
     def length(self) -> int:
-        """Of trace 0. The part that all traces have in common is no longer."""
+        """Of trace 0, in cycles. The part that all traces have in common is no longer."""
         return self.device.run([trial.inputs for trial in self.plan.trials(0, 1)])[0].cycles
+
+    @property
+    def rate(self) -> int:
+        """Samples per cycle."""
+        return self.model.samples_per_cycle
 
     @property
     def scenarios(self) -> Sequence["SimulatedSubject"]:
@@ -96,8 +101,8 @@ class SimulatedSubject(Subject):
     @property
     def samples(self) -> range:
         groups = self._groups(0)
-        windows = _PASS_MOMENTS * 2 // groups.order // len(groups.parts)
-        return range(0, self.length, max(1, windows) * WINDOW)
+        windows = _PASS_MOMENTS * 2 // groups.order // len(groups.parts) // self.rate
+        return range(0, self.length * self.rate, max(1, windows) * self._window)
 
     @property
     def instrument(self) -> Instrument:
@@ -112,14 +117,14 @@ class SimulatedSubject(Subject):
         if Gate.PAIRS not in self.settings.require or not self.traces:
             return None
         parts = len(self._groups(0).parts)
-        if self.length <= MAX_SAMPLES:
-            return Selection(np.arange(self.length), parts)
-        cycles = np.arange(min(self.length, SEARCHED))
+        if self.samples.stop <= MAX_SAMPLES:
+            return Selection(np.arange(self.samples.stop), parts)
+        cycles = min(self.length, SEARCHED // self.rate)
         noiseless = object.__new__(type(self))  # `copy` would go the way of a pickle.
         vars(noiseless).update(vars(self), model=self.model.model_copy(update={"noise": 0.0}))
-        (pilot,) = noiseless.batches(range(_PILOT), cycles)
+        (pilot,) = noiseless.batches(range(_PILOT), np.arange(cycles * self.rate))
         return Selection(
-            select(np.ptp(pilot.traces, axis=0) > 0, self._visits(len(cycles))),
+            select(np.ptp(pilot.traces, axis=0) > 0, self._visits(cycles).repeat(self.rate)),
             parts,
             "the earliest in each piece of code that secrets, shares or masks reach",
             "Audit a smaller function, or bound the part that matters with triggers.",
@@ -170,9 +175,8 @@ class SimulatedSubject(Subject):
     def measure(
         self, traces: range, samples: range, threads: int | None = 1, progress: Share = quiet
     ) -> Measurement:
-        windows = {
-            at // WINDOW: self._groups(min(WINDOW, samples.stop - at)) for at in samples[::WINDOW]
-        }
+        size = self._window
+        windows = {at // size: self._groups(min(size, samples.stop - at)) for at in samples[::size]}
 
         def add(batch: Sequence[Trial], number: int, rows: NDArray[np.int16]) -> None:
             groups = windows[number]
@@ -184,7 +188,7 @@ class SimulatedSubject(Subject):
         survey, numbers, lengths = Survey(), range(min(windows), max(windows) + 1), set[int]()
         for runs in self.simulate(self._by_class(traces), add, numbers, threads):
             survey.add(runs)
-            lengths.update(run.traced for run in runs)
+            lengths.update(run.traced * self.rate for run in runs)
             progress(survey.cycles.total() / len(traces))
         survey.traced = {min(lengths), max(lengths)}
         return Measurement(survey, cut([*windows.values()], min(survey.traced) - samples.start))
@@ -209,7 +213,10 @@ class SimulatedSubject(Subject):
         runs = [run for batch in batches for run in batch]
         return Sketch.of(
             [
-                (FIXED_AND_RANDOM[not it.fixed], np.concatenate(pieces[it.index])[: run.traced])
+                (
+                    FIXED_AND_RANDOM[not it.fixed],
+                    np.concatenate(pieces[it.index])[: run.traced * self.rate],
+                )
                 for it, run in zip(chosen, runs, strict=True)
             ]
         )
@@ -218,16 +225,21 @@ class SimulatedSubject(Subject):
         rows, trials = np.zeros((len(traces), len(samples)), np.int16), [*self._by_class(traces)]
 
         def keep(batch: Sequence[Trial], number: int, window: NDArray[np.int16]) -> None:
-            start = number * WINDOW
+            start = number * self._window
             here = slice(*samples.searchsorted([start, start + window.shape[1]]))
             rows[[it.index - traces.start for it in batch], here] = window[:, samples[here] - start]
 
-        windows = range(samples[0] // WINDOW, samples[-1] // WINDOW + 1)
+        windows = range(samples[0] // self._window, samples[-1] // self._window + 1)
         for _ in self.simulate(trials, keep, windows, threads):
             pass
         trials.sort(key=lambda it: it.index)
         labels = np.array([(it.fixed, it.half, it.secret) for it in trials]).T
         return Batch(rows, self._groups(0).places(*labels))
+
+    @property
+    def _window(self) -> int:
+        """In samples."""
+        return WINDOW * self.rate
 
     def _visits(self, cycles: int) -> NDArray[np.int64]:
         """See `selection.visits`. A design has no instructions."""

@@ -109,7 +109,7 @@ class AuditWork(Work):
         if step == 0:
             return scenario.survey
         traces = range(ranges.start(step - 1), ranges.start(step))
-        return partial(scenario.measure, traces, range(scenario.length))
+        return partial(scenario.measure, traces, range(scenario.samples.stop))
 
     def add(self, index: int, result: Any) -> None:
         number, step = self._place(index)

@@ -21,7 +21,7 @@ from leaklab.targets.build.platforms import AnyTarget
 from leaklab.targets.cores.boards import Board
 from leaklab.targets.emulator.device import Device
 from leaklab.targets.emulator.follow import follow
-from leaklab.targets.models import LeakageModel, Toggles, load_model
+from leaklab.targets.models import LeakageModel, Toggles, load_model, with_noise
 from leaklab.targets.operations import Values
 from leaklab.targets.rtl.device import RtlDevice
 from leaklab.targets.rtl.verilator import build_design
@@ -45,15 +45,19 @@ class Instrument:
     kit: str | None = None
     faults: tuple[str, ...] | None = None
     serial: str | None = None
+    begun: LeakageModel | None = None
+    """The model of the capture that it resumes, if `model` would now be another."""
 
     def __post_init__(self) -> None:
         applies = _APPLIES[choice(self.scope, "scope", _APPLIES)]
         for name, value in vars(self).items():
-            if value is not None and name not in {"scope", *applies}:
+            if value is not None and name not in {"scope", "begun", *applies}:
                 option = "fault" if name == "faults" else name
                 raise LeaklabError(f"--{option} does not apply to --scope {self.scope}.")
 
     def leakage(self, board: Board) -> LeakageModel:
+        if self.begun:
+            return with_noise(self.begun, self.noise)
         return load_model(self.model or board.model, self.noise)
 
     def open(self, board: Board, seed: int = 0) -> Any:
@@ -109,10 +113,11 @@ def _simulated(
     simulator: Simulator | RtlSimulator
     if isinstance(target, Target):
         model, firmware = instrument.leakage(target.board), build(target)
+        rate = settings.samples_per_cycle or model.samples_per_cycle
         simulator = Simulator(Device(firmware), model, plan.seed, samples_per_cycle=rate)
         _check_classes(simulator.device, plan)
         method, made = "simulated", firmware.provenance()
-        taken = taken.model_copy(update={"adc_bits": model.adc_bits})
+        taken = taken.model_copy(update={"adc_bits": model.adc_bits, "samples_per_cycle": rate})
     else:
         if rate != 1:
             raise LeaklabError("A hardware design gives one sample per cycle.")

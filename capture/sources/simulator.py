@@ -41,13 +41,13 @@ class Simulator:
         model: LeakageModel,
         seed: int = 0,
         *,
-        samples_per_cycle: int = 1,
+        samples_per_cycle: int | None = None,
         threads: int | None = None,
         gated: bool = False,
     ) -> None:
         """If `gated`, a trace has only the cycles in which the firmware's trigger is high."""
         self.device, self.model, self.seed, self.gated = device, model, seed, gated
-        self.samples_per_cycle = samples_per_cycle
+        self.samples_per_cycle = samples_per_cycle or model.samples_per_cycle
         self.threads = threads or core_count()
 
     def traces(self, trials: Iterable[Trial], cycles: int | None = None) -> Iterator[Trace]:

@@ -288,7 +288,8 @@ class Machine:
         self._control.weights, self._chain = native.quantise(model, core, self.samples_per_cycle)
         terms = zip(self._control.weights.weight, self._control.weights.distance, strict=True)
         self._control.heard = sum(any(t.count for t in two) << i for i, two in enumerate(terms))
-        self._control.stride = native.HISTORY + WINDOW + native.SLACK
+        cycles = WINDOW + native.SLACK + 2 * model.lead
+        self._control.stride = native.HISTORY + cycles * model.samples_per_cycle
         self._levels = np.zeros((self.lanes, self._control.stride), np.int16)
         self._control.levels = self._levels.ctypes.data
         # Spare columns take the last block of codes, and keep rows from sharing cache sets.

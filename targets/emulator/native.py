@@ -15,7 +15,7 @@ from ctypes import (
     c_void_p,
 )
 from functools import cache
-from itertools import takewhile, zip_longest
+from itertools import product, takewhile, zip_longest
 from pathlib import Path
 from typing import Any, get_args
 
@@ -56,20 +56,21 @@ def _struct(name: str, words: str = "", /, **others: Any) -> Any:
 
 
 Core = _struct("Core", " ".join(["features", *cores.CycleCosts.model_fields]))
-_Term = _struct("Term", "count", taps=c_int32 * models.MAX_LAGS)
+_Term = _struct("Term", "first count", taps=c_int16 * (models.MAX_ECHO * models.MAX_PHASES))
 Weights = _struct(
     "Weights",
+    "phases lead own reach",
     activity=c_int32 * len(get_args(Activity)),
     fetch=c_int32 * 3,
     weight=_Term * len(ELEMENTS),
     distance=_Term * len(ELEMENTS),
-    lags=c_uint32,
-    echo=c_int16 * models.MAX_ECHO * len(_CAUSES),
+    echo=c_int16 * models.MAX_ECHO * models.MAX_PHASES * len(_CAUSES),
 )
 Chain = _struct(
     "Chain",
     "tap_count samples_per_cycle",
     taps=c_float * models.MAX_TAPS,
+    phase=c_uint32 * models.MAX_SAMPLES_PER_CYCLE,
     pulse=c_float * models.MAX_SAMPLES_PER_CYCLE,
     **dict.fromkeys(("offset", "noise", "top"), c_float),
 )
@@ -220,13 +221,14 @@ def describe(core: cores.Core, fpu: bool) -> Any:
 
 def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int) -> tuple[Any, Any]:
     """The model as `Weights` and a `Chain`, scaled by a power of two so that levels fit 16 bits."""
-    terms = model.terms
+    terms, phases, own = model.terms, model.samples_per_cycle, model.own
     # A cycle can write two registers, move two words, and let a stray both out and in.
     twice = ("overwrite", *get_args(Element)[len(get_args(models.Bus)) :])
-    per_bit = [*model.fetch]
-    for name, taps in terms.items():
-        per_bit += taps * (2 if name.split(".")[-1] in twice else 1)
-    highest = 32 * sum(map(abs, per_bit)) + max(map(abs, model.activity.values()), default=0)
+    per_bit = [[*model.fetch] for _ in range(phases)]
+    for (name, taps), phase in product(terms.items(), range(phases)):
+        per_bit[phase] += taps[phase::phases] * (2 if name.split(".")[-1] in twice else 1)
+    highest = 32 * max(sum(map(abs, taps)) for taps in per_bit)
+    highest += max(map(abs, model.activity.values()), default=0)
     highest += model.echo_bound
     if highest * sum(map(abs, model.filter)) + abs(model.offset) + 7 * model.noise > 1e9:
         raise LeaklabError("The leakage model's signal or noise is beyond 10^9 ADC codes.")
@@ -235,7 +237,12 @@ def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int) -> t
     def term(*names: str) -> Any:
         lags = zip_longest(*(terms.get(name, ()) for name in names), fillvalue=0.0)
         taps = np.trim_zeros([round(sum(at_lag) * scale) for at_lag in lags], "b")
-        return _Term(len(taps), tuple(taps))
+        used = np.trim_zeros(taps, "f")
+        return _Term(len(taps) - len(used), len(used), tuple(used))
+
+    def echo(cause: Cause) -> tuple[tuple[int, ...], ...]:
+        taps = tuple(round(tap * scale) for tap in model.echo.get(cause, ()))
+        return tuple(taps[phase::phases] for phase in range(phases))
 
     weight, distance = [], []
     for name in get_args(Element):
@@ -246,15 +253,18 @@ def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int) -> t
         distance.append(term() if cleared or absent else term(f"distance.{name}"))
     distance.append(term("overwrite"))
     weights = Weights(
+        phases,
+        model.lead,
+        own,
+        max(own + phases, *(each.first + each.count for each in weight + distance)),
         tuple(round(model.activity.get(key, 0) * scale) for key in get_args(Activity)),
         tuple(round(term * scale) for term in model.fetch),
         tuple(weight),
         tuple(distance),
-        max(each.count for each in weight + distance),
-        tuple(tuple(round(v * scale) for v in model.echo.get(key, ())) for key in _CAUSES),
+        tuple(map(echo, _CAUSES)),
     )
     taps = tuple(tap / scale for tap in model.filter)
-    # Switching is strongest at the clock edge, and fades over the cycle.
-    pulse = tuple(0.25 ** (k / samples_per_cycle) for k in range(samples_per_cycle))
+    shown = zip(*model.sampled(samples_per_cycle), strict=True)
     top = 2**model.adc_bits - 1
-    return weights, Chain(len(taps), samples_per_cycle, taps, pulse, model.offset, model.noise, top)
+    chain = Chain(len(taps), samples_per_cycle, taps, *shown, model.offset, model.noise, top)
+    return weights, chain

@@ -4,7 +4,7 @@ import math
 import textwrap
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 import numpy as np
 import tomli_w
@@ -15,11 +15,14 @@ from leaklab.targets.support.errors import LeaklabError, choice
 from leaklab.targets.support.files import replace_file
 
 FOLDER = Path(__file__).parent
-EARLIER_DEFAULTS = ("default", "stm32f3")
-"""Models that boards once had by default. A capture that began under one goes on under it."""
+EARLIER_DEFAULTS = ("default", "stm32f3", "generic", "stm32f3-husky")
+"""Models that boards once had by default. A capture under one goes on under its own copy."""
 MAX_TAPS = 16
 MAX_ECHO = 16
-MAX_LAGS = 8
+"""Cycles that a response lasts."""
+MAX_LEAD = 8
+MAX_PHASES = 4
+"""Samples per cycle that a model can describe. A scope may take more."""
 MAX_SAMPLES_PER_CYCLE = 16
 
 # All in the emulator's order.
@@ -45,12 +48,20 @@ branch, the register that is stored, and the old value of the one that is loaded
 Element = Literal[Latch, Stray, "cell"]
 
 
+_ADDED_KEYS = ("lags", "samples_per_cycle", "lead", "measured")
+
+
 class LeakageModel(Document):
-    """A cycle's level is the sum of the terms below. It is filtered, then noise is added."""
+    """A sample's level is the sum of the terms below. It is filtered, then noise is added."""
 
     format: int = 1
     name: str = ""
     summary: str = ""
+    samples_per_cycle: int = Field(default=1, ge=1, le=MAX_PHASES, strict=True)
+    lead: int = Field(default=0, ge=0, le=MAX_LEAD, strict=True)
+    """The cycles by which all `lags` and each `echo` begin before their own cycle."""
+    measured: tuple[str, ...] = ()
+    """The terms and echoes that were fitted to a real bench. All others are assumed."""
     activity: dict[Activity, float] = Field(default_factory=dict)
     fetch: tuple[float, float, float] = (0, 0, 0)
     """For each bit that toggles between fetched words, one, two and three words ahead."""
@@ -60,20 +71,16 @@ class LeakageModel(Document):
     """For each bit that toggles in an element."""
     overwrite: float = 0
     """For each bit that toggles in a written register."""
-    lags: dict[str, Annotated[tuple[float, ...], Field(min_length=1, max_length=MAX_LAGS)]] = Field(
-        default_factory=dict
-    )
-    """The share of one of the `terms` in its own cycle, and in those after it. By default (1,)."""
-    echo: dict[Cause, Annotated[tuple[float, ...], Field(max_length=MAX_ECHO)]] = Field(
-        default_factory=dict
-    )
-    """What a cause adds to its own cycle, and to those after it. Idling echoes as computing does.
+    lags: dict[str, Annotated[tuple[float, ...], Field(min_length=1)]] = Field(default_factory=dict)
+    """The share of one of the `terms` in each sample. Without, it acts in its cycle's first."""
+    echo: dict[Cause, tuple[float, ...]] = Field(default_factory=dict)
+    """What a cause adds to each sample. Idling echoes as computing does.
 
     Beside the activities, the causes are an instruction that uses up word 0, 1, 2 or 3 of a 16-byte
     line of code, and a 32-bit instruction.
     """
     filter: tuple[float, ...] = Field(default=(1,), min_length=1, max_length=MAX_TAPS)
-    """The share of a cycle's level in its own sample, and in those after it."""
+    """The share of a level in its own sample, and in those after it."""
     noise: float = Field(default=0, ge=0)
     """The standard deviation."""
     offset: float = 0
@@ -83,14 +90,31 @@ class LeakageModel(Document):
     def _sees_data(self) -> Self:
         if unknown := sorted(self.lags.keys() - self.terms.keys()):
             raise ValueError(f"there are lags for {unknown[0]!r}, which is no term of this model.")
+        echoes = {f"echo.{cause}": taps for cause, taps in self.echo.items()}
+        for name, taps in (self.lags | echoes).items():
+            if len(taps) > MAX_ECHO * self.samples_per_cycle:
+                raise ValueError(f"{name} lasts more than {MAX_ECHO} cycles.")
+        if unknown := sorted({*self.measured} - {*self.terms, *echoes}):
+            raise ValueError(f"measured names {unknown[0]!r}, which is no term of this model.")
         if not any(map(any, self.terms.values())) or not any(self.filter):
             raise ValueError("no term depends on data, so everything would pass under this model.")
         return self
 
     @model_serializer(mode="wrap")
-    def _without_unused_lags(self, dump: SerializerFunctionWrapHandler) -> Any:
-        """A store resumes only under the very same keys, and older ones lack this one."""
-        return {key: value for key, value in dump(self).items() if key != "lags" or value}
+    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """A store resumes only under the very same keys, and older ones lack these."""
+        fields = type(self).model_fields
+        unused = [
+            key
+            for key in _ADDED_KEYS
+            if getattr(self, key) == fields[key].get_default(call_default_factory=True)
+        ]
+        return {key: value for key, value in dump(self).items() if key not in unused}
+
+    @property
+    def own(self) -> int:
+        """Where, within `lags` and an `echo`, their own cycle begins."""
+        return self.lead * self.samples_per_cycle
 
     @property
     def terms(self) -> dict[str, tuple[float, ...]]:
@@ -98,25 +122,49 @@ class LeakageModel(Document):
         sizes = {f"weight.{name}": size for name, size in self.weight.items()}
         sizes |= {f"distance.{name}": size for name, size in self.distance.items()}
         return {
-            name: tuple(size * share for share in self.lags.get(name, (1,)))
+            name: tuple(size * share for share in self.lags.get(name, (*[0] * self.own, 1)))
             for name, size in (sizes | {"overwrite": self.overwrite}).items()
         }
 
     @property
     def echo_bound(self) -> float:
-        """A bound on what the echoes can add up to in one cycle."""
+        """A bound on what the echoes can add up to in one sample."""
         kinds = get_args(Work), get_args(Fetch)[:-1], get_args(Fetch)[-1:]  # One of each at most.
-        return sum(
-            max(map(abs, at_lag))
-            for kind in kinds
-            for at_lag in zip_longest(*(self.echo.get(cause, ()) for cause in kind), fillvalue=0.0)
-        )
+        sums = [0.0] * self.samples_per_cycle
+        for kind in kinds:
+            echoes = zip_longest(*(self.echo.get(cause, ()) for cause in kind), fillvalue=0.0)
+            for lag, at_lag in enumerate(echoes):
+                sums[lag % len(sums)] += max(map(abs, at_lag))
+        return max(sums)
 
     @property
     def delay(self) -> int:
-        """Cycles from an event to the sample that shows it best."""
+        """Cycles from an event to the sample that shows it best, unless that comes before it."""
+        return max(0, int(np.argmax(self._response)) // self.samples_per_cycle - self.lead)
+
+    @property
+    def spread(self) -> int:
+        """The samples over which an event shows."""
+        longest = max((len(np.trim_zeros(taps)) for taps in self.lags.values()), default=1)
+        return longest + len(self.filter) - 1
+
+    def sampled(self, rate: int) -> list[tuple[int, float]]:
+        """For a scope that takes `rate` samples a cycle: the phase that each shows, and its gain.
+
+        A slower scope is tuned to the phases that show most. A model with one phase says nothing
+        of the rest of the cycle, over which switching is taken to fade.
+        """
+        phases, response = self.samples_per_cycle, self._response
+        if phases == 1:
+            return [(0, 0.25 ** (k / rate)) for k in range(rate)]
+        spans = [range(k * phases // rate, -(-(k + 1) * phases // rate)) for k in range(rate)]
+        return [(max(it, key=lambda at: max(response[at::phases], default=0)), 1) for it in spans]
+
+    @property
+    def _response(self) -> list[float]:
+        """Of all terms together, in each sample."""
         responses = [np.abs(np.convolve(taps, self.filter)) for taps in self.terms.values()]
-        return int(np.argmax([sum(at_lag) for at_lag in zip_longest(*responses, fillvalue=0)]))
+        return [sum(at_lag) for at_lag in zip_longest(*responses, fillvalue=0)]
 
 
 class Toggles(Document):
@@ -125,18 +173,19 @@ class Toggles(Document):
     noise: float = 2.0
     """Low, as an evaluator would have it. It is not fitted to any device."""
     name: Literal["toggles"] = "toggles"
+    samples_per_cycle: ClassVar[int] = 1
 
     @classmethod
     def load(cls, name: str | None, noise: float | None) -> Self:
         if name not in (None, "toggles"):
             raise LeaklabError(f"A hardware design has one leakage model, toggles, not {name!r}.")
-        return _with_noise(cls(), noise)
+        return with_noise(cls(), noise)
 
 
 M = TypeVar("M", bound=Document)
 
 
-def _with_noise(model: M, noise: float | None) -> M:
+def with_noise(model: M, noise: float | None) -> M:
     if noise is not None and not 0 <= noise < math.inf:
         raise LeaklabError(f"The noise must be a finite number, zero or more, not {noise}.")
     return model if noise is None else model.model_copy(update={"noise": noise})
@@ -149,7 +198,7 @@ def load_model(name: str, noise: float | None = None) -> LeakageModel:
         known = [path.stem for path in FOLDER.glob("*.toml")]
         path = FOLDER / f"{choice(name, 'leakage model', known)}.toml"
     model = read_document(path, LeakageModel).model_copy(update={"name": path.stem})
-    return _with_noise(model, noise)
+    return with_noise(model, noise)
 
 
 def save_model(model: LeakageModel, path: Path, comment: str = "") -> None:

@@ -63,7 +63,7 @@ EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned lanes, 
         reset_memory(m);
     memset(m->r, 0, sizeof m->r);
     memset(&m->hidden, 0, sizeof m->hidden);
-    memset(&m->leakage, 0, offsetof(Leakage, stage));
+    memset(&m->leakage, 0, offsetof(Leakage, stage) + m->control.weights.reach * sizeof(Levels));
     m->r[SP] = splat(sp);
     m->r[LR] = splat(FINISHED | 1);
     m->r[NEXT_PC] = choose((Row)(lane_numbers() < lanes), splat(pc & ~1u), splat(FINISHED));

@@ -42,15 +42,23 @@ void trigger(Machine *m, bool high)
     if (!m->control.gated)
         return;
     count_cycles(m, m->group);
-    m->r[CLOSED] = choose(m->group, splat(high ? 0 : ~0u), m->r[CLOSED]);
+    Row turning = m->group & (high ? m->r[CLOSED] : ~m->r[CLOSED]);
+    gate_levels(m, &turning);
+    m->r[CLOSED] ^= turning;
     m->elapsed = m->yield_pc = 0; /* The group's budget is worked out again. */
+}
+
+/* The window's last samples need the terms of the cycles that follow it. */
+INLINE uint32_t horizon(const Machine *m)
+{
+    return m->window + m->control.weights.lead;
 }
 
 /* False when every lane has finished or has filled the window. */
 static bool form_group(Machine *m)
 {
     Row pcs = m->r[NEXT_PC];
-    Row ready = (Row)(pcs != FINISHED) & (Row)(m->r[CYCLES] < m->window);
+    Row ready = (Row)(pcs != FINISHED) & (Row)(m->r[CYCLES] < horizon(m));
     if (m->control.gated)
         ready &= (Row)(m->r[HIDDEN] < m->control.gated);
     if (!any(ready))
@@ -61,8 +69,7 @@ static bool form_group(Machine *m)
     Row here = deepest & (Row)(pcs == m->pc);
     m->context.packed = smallest(m->contexts, here);
     set_group(m, here & (Row)(m->contexts == m->context.packed));
-    m->leakage.echo = (Echo){0};
-    m->leakage.echoing = ECHO;
+    clear_echo(m);
     m->hidden.strays = m->control.heard & (STRAYS_OF_A | STRAYS_OF_B);
     uint32_t rival = smallest(pcs, deepest & ~m->group);
     m->yield_pc = rival == UINT32_MAX && any(ready & ~m->group) ? FINISHED : rival;
@@ -77,7 +84,9 @@ static void carry_over(Machine *m)
         m->r[CYCLES][lane] -= used;
         if (m->control.levels) {
             int16_t *levels = m->control.levels + (size_t)lane * m->control.stride;
-            memmove(levels, levels + used, (HISTORY + cycles - used) * sizeof *levels);
+            size_t phases = m->control.weights.phases;
+            memmove(levels, levels + used * phases,
+                    (HISTORY + (cycles - used) * phases) * sizeof *levels);
         }
     }
 }
@@ -86,7 +95,7 @@ static void carry_over(Machine *m)
 EXPORT void machine_resume(Machine *m)
 {
     while (!m->control.fault && !m->control.paused && form_group(m)) {
-        uint32_t budget = m->window - largest(m->r[CYCLES] & m->group);
+        uint32_t budget = horizon(m) - largest(m->r[CYCLES] & m->group);
         do
             step(m);
         while (m->elapsed < budget && m->pc < m->yield_pc && m->pc != FINISHED &&
@@ -97,7 +106,7 @@ EXPORT void machine_resume(Machine *m)
 }
 
 /* Run until each lane has finished or spent `window` cycles, or until a fault or a pause.
- * With levels, their stride must be at least HISTORY + window + SLACK. */
+ * With levels, their stride must be at least HISTORY + (window + SLACK + 2 * lead) * phases. */
 EXPORT void machine_run(Machine *m, uint32_t window)
 {
     carry_over(m);

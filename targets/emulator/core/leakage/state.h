@@ -1,39 +1,47 @@
-/* What the leakage model is given, and what it keeps between instructions. */
+/* What the leakage model is given, and what it keeps between instructions.
+ *
+ * A cycle has one level for each of its `phases`. So that a term can act before its own cycle, all
+ * levels are made `lead` cycles late, and are read that far ahead.
+ */
 #pragma once
 #include "../engine/core.h"
 #include "../hidden/state.h"
 
 enum {
-    STAGE_CYCLES = 64,
+    STAGE = 64, /* Levels that are gathered before they go to their traces. */
     MAX_PULSE = 16,
-    HISTORY = 16, /* Levels kept from the window before, for the filter. */
-    ECHO = 16,    /* Cycles that the echo of one cycle lasts. */
-    LAGS = 8,     /* Cycles over which a term can be spread. */
-    SLACK = 80,   /* Room for the instruction that runs past the end of a window. */
+    PHASES = 4,            /* The most levels in a cycle. */
+    HISTORY = 16,          /* Levels kept from the window before, for the filter. */
+    ECHO = 16,             /* Cycles that the response to one cycle lasts, */
+    REACH = ECHO * PHASES, /* and levels. */
+    SLACK = 80,            /* Cycles of room for the instruction that runs past a window's end. */
 };
 
 /* What else leaves an echo: using up each word of a 16-byte line, and a 32-bit instruction. */
 enum { FIRST_WORD = ACTIVITIES, WIDE = FIRST_WORD + 4, CAUSES };
 
-/* What one bit adds to its own cycle, and to those after it. Only `count` taps are used. */
+/* What one bit adds to `count` levels, from the `first` after its cycle began. */
 typedef struct {
-    uint32_t count;
-    int32_t taps[LAGS];
+    uint32_t first, count;
+    int16_t taps[REACH];
 } Term;
 
 /* Integer weights of the leakage model. */
 typedef struct {
+    uint32_t phases, lead;
+    uint32_t own;   /* Where activities, fetches and most terms act, counted as Term.first is. */
+    uint32_t reach; /* The levels that a cycle's terms can touch. No fewer than `phases`. */
     int32_t activity[ACTIVITIES], fetch[3];
     Term weight[ELEMENTS], distance[ELEMENTS];
-    uint32_t lags; /* The largest count. */
-    int16_t echo[CAUSES][ECHO];
+    int16_t echo[CAUSES][PHASES][ECHO];
 } Weights;
 
 /* The measuring chain. */
 typedef struct {
     uint32_t tap_count, samples_per_cycle;
-    float taps[HISTORY];    /* The response to one cycle's level, in it and in those after. */
-    float pulse[MAX_PULSE]; /* How a cycle's signal is spread over its samples. */
+    float taps[HISTORY];       /* The response to one level, in it and in those after. */
+    uint32_t phase[MAX_PULSE]; /* The phase that each sample of a cycle shows, */
+    float pulse[MAX_PULSE];    /* and how strongly. Unused if each phase has one sample. */
     float offset, noise, top;
 } Chain;
 
@@ -41,11 +49,13 @@ VECTOR(int16_t, Levels);
 typedef int16_t Echo __attribute__((vector_size(2 * ECHO), aligned(2), may_alias));
 
 typedef struct {
-    Row level, later[LAGS]; /* Of this cycle, and what lagging terms add to it and the next. */
+    Row level; /* What this cycle adds at `own`. */
     int32_t fetch_level;
-    Echo fetch_echo, echo; /* What the group has yet to add to its coming cycles, */
-    Levels echoes[ECHO];   /* and what each lane brought along when it joined the group. */
-    unsigned echoing;      /* Cycles until the group has used up its `echoes`. */
+    Echo fetch_echo[PHASES], echo[PHASES]; /* What the group has yet to add to coming cycles. */
+    Levels
+        pending[REACH];  /* What each lane has yet to add to its levels, from the stage's first. */
+    unsigned spending;   /* Levels until the group has used up what is `pending`. */
+    Levels gated[REACH]; /* With a lead: what is pending on the other side of the trigger. */
     unsigned staged;
-    Levels stage[STAGE_CYCLES];
+    Levels stage[STAGE + REACH + PHASES]; /* The `reach` levels past `staged` are being summed. */
 } Leakage;
