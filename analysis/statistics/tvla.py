@@ -27,6 +27,7 @@ __all__ += ["OrderResult", "assess", "welch"]
 
 MAX_BLUNTING = 1.5  # How much larger than in undisturbed traces the effect of a pass may be.
 QUANTITIES = {1: "mean", 2: "variance", 3: "skewness"}
+_LARGEST = float(np.finfo(np.float32).max)
 _NOTED = 3  # A pass mentions disturbances that make the noise so many times as large.
 
 
@@ -60,6 +61,7 @@ class Assessment:
     fixed_traces: int
     random_traces: int
     orders: dict[int, OrderResult]
+    means: NDArray[np.float32]  # (2, samples): the fixed class's, and the random one's.
 
     def point(self) -> dict[str, Any]:
         """Its place on the curve of max |t| against the number of traces."""
@@ -89,6 +91,7 @@ def assess(
     instrument = instrument or Instrument()
     tests: list[_OrderTest] = []
     start = fixed = random = 0
+    means = np.full((2, samples), np.nan, np.float32)
     for window in windows:
         if not tests:
             fixed, random = window.counts
@@ -96,6 +99,9 @@ def assess(
         if window.counts != (fixed, random) or start + window.samples > samples:
             raise ValueError(f"the window at sample {start} does not belong with those before it")
         span, classes = range(start, start + window.samples), window.classes()
+        for mean, moments in zip(means, classes, strict=True):
+            if moments.count:
+                mean[span.start : span.stop] = moments.mean().clip(-_LARGEST, _LARGEST)
         halves = joined(window.fixed[::2]), joined(window.fixed[1::2]), *window.random
         for test in tests:
             test.add(span, classes, halves, window.secrets)
@@ -109,7 +115,7 @@ def assess(
     results = [it.result(any(t.significant for t in tests[: max(2, it.order)])) for it in tests]
     worst = min(results, key=lambda result: list(Verdict).index(result.verdict))
     orders = {result.order: result for result in results}
-    return Assessment(worst.verdict, worst.reason, samples, fixed, random, orders)
+    return Assessment(worst.verdict, worst.reason, samples, fixed, random, orders, means)
 
 
 def _tests(

@@ -38,7 +38,7 @@ class Comparison:
         self.whole = False
         """Whether it came to the end."""
         self._stacks: dict[tuple[int, ...], int] = {}
-        a, b = _Ahead(_windows(first, self._stacks)), _Ahead(_windows(second, self._stacks))
+        a, b = (_Ahead(with_stacks(run, self._stacks)) for run in (first, second))
         while self.cost < budget and (self._go_along(a, b) or self._go_apart(a, b)):
             pass
 
@@ -121,7 +121,7 @@ class _Ahead:
         self.events, self.points = self.events[count:], self.points[count:]
 
 
-def _windows(run: Events, ids: dict[tuple[int, ...], int]) -> Iterator[_Window]:
+def with_stacks(run: Events, ids: dict[tuple[int, ...], int]) -> Iterator[_Window]:
     """Numbers each call stack in `ids`. A frame also ends when the stack pointer rises past it."""
     calls: tuple[int, ...] = ()
     frames: list[int] = []

@@ -31,6 +31,7 @@ from leaklab.campaigns.results import (
     Verdict,
 )
 from leaklab.campaigns.results.curves import HeatMap
+from leaklab.campaigns.results.view import Listing, View
 from leaklab.targets.operations.manifest import Acceptance
 from leaklab.targets.support.errors import FirmwareError
 from leaklab.targets.support.parallel import core_count, parallel_map
@@ -96,6 +97,10 @@ class Subject(Protocol):
         self, survey: Survey, assessment: Assessment | None, progress: Share = quiet
     ) -> Evidence:
         """`survey` covers the measured runs too."""
+
+    def listing(self, result: Result, scenarios: Sequence[Evidence], shown: int) -> Listing | None:
+        """The code behind the traces of one scenario, if it runs instructions that are known."""
+        return None
 
 
 def drive(subject: Subject, threads: int | None = None, progress: Share = quiet) -> Result:
@@ -220,9 +225,6 @@ def conclude(subject: Subject, scenarios: Sequence[Evidence]) -> Result:
         result.coverage = coverage(executions[0].source, trails, executions[0].function)
     if powers := {it.scenario: it.power for it in scenarios if it.power}:
         check, first = result.checks[Gate.POWER], scenarios[0].scenario
-        result.curves.traces = powers.get(
-            check.scenario or first, next(iter(powers.values()))
-        ).examples
         for order, test in check.orders.items():
             assessment = powers[test.scenario or first].assessment
             result.curves.t[int(order)] = assessment.orders[int(order)].t
@@ -235,4 +237,23 @@ def conclude(subject: Subject, scenarios: Sequence[Evidence]) -> Result:
             result.curves.pairs = HeatMap(
                 samples=tests.bins.tolist(), t=tests.state["heat"].tolist()
             )
-    return review(result, subject.accepted)
+    review(result, subject.accepted)
+    result.curves.view = _view(subject, result, scenarios)
+    return result
+
+
+def _view(subject: Subject, result: Result, scenarios: Sequence[Evidence]) -> View:
+    """Of the scenario that decides power, or else the first check that does not pass."""
+    checks = sorted(
+        result.checks.items(), key=lambda it: (it[1].verdict is Verdict.PASS, it[0] != Gate.POWER)
+    )
+    name, names = checks[0][1].scenario, [it.scenario for it in scenarios]
+    shown = names.index(name) if name in names else 0
+    view = View(scenario=name, listing=subject.listing(result, scenarios, shown))
+    if power := scenarios[shown].power:
+        orders = power.assessment.orders
+        view.means = dict(zip(power.classes, power.assessment.means, strict=True))
+        view.examples = dict(zip(power.classes, power.examples, strict=False))
+        view.t, view.peaks = {order: it.t for order, it in orders.items()}, power.peaks
+        view.thresholds = {order: it.threshold for order, it in orders.items()}
+    return view

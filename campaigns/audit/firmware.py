@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from leaklab.analysis.statistics.pairs import PairAssessment
 from leaklab.analysis.statistics.tvla import Assessment
 from leaklab.campaigns.audit.assumptions import stated, triggers
+from leaklab.campaigns.audit.buses import name_buses
+from leaklab.campaigns.audit.differences import Events
 from leaklab.campaigns.audit.execution import declassifications, gather_execution
 from leaklab.campaigns.audit.found import find, searched_arguments
 from leaklab.campaigns.audit.masking import gather_masking
@@ -21,19 +23,22 @@ from leaklab.campaigns.audit.secrets import unvaried
 from leaklab.campaigns.audit.selection import visits
 from leaklab.campaigns.audit.settings import DEFAULT_TRACES, Settings
 from leaklab.campaigns.audit.simulated import TRIED, Consumer, SimulatedSubject
+from leaklab.campaigns.audit.timelines import partings, paths
 from leaklab.campaigns.checks.blame import finding
 from leaklab.campaigns.checks.evidence import Evidence, Execution, Gap, Masking, Power, Timing
+from leaklab.campaigns.checks.listing import listing
 from leaklab.campaigns.checks.pairs import rank_pairs
-from leaklab.campaigns.checks.peaks import rank_lines
+from leaklab.campaigns.checks.peaks import blame_peaks, rank_lines
 from leaklab.campaigns.checks.survey import PATH, Survey
 from leaklab.campaigns.results import DEFAULT_GATE, Assumption, Finding, Gate, Result
 from leaklab.campaigns.results.findings import one_per_line
+from leaklab.campaigns.results.view import Listing
 from leaklab.capture.plan import BLOCK, Trial
 from leaklab.capture.sources.simulator import Simulator, batched
 from leaklab.targets.build.cache import as_file
 from leaklab.targets.build.firmware import Firmware
 from leaklab.targets.emulator.device import Device
-from leaklab.targets.emulator.follow import SETUP_RANDOMNESS, Trail, follow
+from leaklab.targets.emulator.follow import SETUP_RANDOMNESS, Trail, follow, instructions
 from leaklab.targets.emulator.machine import WINDOW
 from leaklab.targets.emulator.runs import Run
 from leaklab.targets.models import LeakageModel, load_model
@@ -169,6 +174,27 @@ class FirmwareSubject(SimulatedSubject):
         pcs_at = self._pcs_at(survey, self.model.delay)
         return rank_pairs(assessment, self.device.source, pcs_at, self.model.spread)
 
+    def listing(self, result: Result, scenarios: Sequence[Evidence], shown: int) -> Listing:
+        trails = [each for it in scenarios if it.execution for each in it.execution.trails]
+        ran = {pc for it in trails for pc in instructions(it.coverage)}
+        tainted = {pc for it in trails for pc in (*it.handling, *(s.point[0] for s in it.sites))}
+        stacks: dict[tuple[int, ...], int] = {}
+        runs = [*paths(self.scenarios[shown]._runs(scenarios[shown]), stacks)]
+        code = listing(self.device.source, result, runs, [*stacks], ran, tainted)
+        findings = [each for gate in DEFAULT_GATE for each in result.findings(gate)]
+        for it in self.scenarios:
+            own = (each for each in findings if each.scenario in (None, it._scenario))
+            code.partings |= partings(it.device, it.model, own)
+        return code.model_copy(update={"rate": self.rate if scenarios[shown].power else 1})
+
+    def _runs(self, evidence: Evidence) -> dict[str, Events]:
+        """Those whose instructions the peaks are put on, in the cycles of the trace."""
+        events = self.device.gated_events if evidence.power else self.device.events
+        if evidence.power and evidence.execution and PATH in evidence.execution.varying:
+            return {f"fixed secret {n}": events(it) for n, it in enumerate(self._fixed_secrets, 1)}
+        events = self.device.gated_events if evidence.masking else events
+        return {"fixed secret": events(self.fixed_inputs)}
+
     def _pcs_at(
         self, survey: Survey, delay: int = 0
     ) -> list[Callable[[NDArray[np.int64]], NDArray[np.int64]]]:
@@ -207,8 +233,9 @@ class FirmwareSubject(SimulatedSubject):
         return []
 
     def _power(self, survey: Survey, assessment: Assessment, execution: Execution) -> Power:
-        pcs_at = self._pcs_at(survey)
-        findings = rank_lines(assessment, self.device.source, pcs_at, self.model.filter)
+        peaks = blame_peaks(assessment, self._pcs_at(survey), self.model.filter)
+        findings = rank_lines(assessment, self.device.source, peaks)
+        name_buses(self.device, self.model, self.plan, assessment, peaks, findings, self.rate)
         caveats = ["Lines are those that a fixed secret runs."] * (PATH in survey.varying)
         caveats += [_SEEDS] * (self.target.operation.secret_is_seed and bool(findings))
         traced = [*self._fixed_secrets[1:], *(it.inputs for it in self.plan.trials(0, _FOLLOWED))]
@@ -217,7 +244,7 @@ class FirmwareSubject(SimulatedSubject):
             *self._outside_window(execution.trails[0]),
         ]
         unit = "cycles" if self.rate == 1 else "samples"
-        return Power(assessment, max(survey.traced), findings, self.examples(), unit, caveats, gaps)
+        return Power(assessment, max(survey.traced), findings, unit, caveats, gaps, peaks)
 
     def _masking(self, execution: Execution, progress: Share) -> Masking:
         """Its runs all take the fixed secret's path, or else that is a gap of its own."""

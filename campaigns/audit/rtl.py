@@ -100,4 +100,4 @@ class DesignSubject(SimulatedSubject):
         findings = rank_signals(assessment, self.device, list(self.plan.trials(0, _BLAMING)))
         unseen = Gap("The secret reaches no register, and the model sees only those.")
         gaps = [] if self.built.netlist.holds(self.target.secrets) else [unseen]
-        return Power(assessment, max(survey.cycles), findings, self.examples(), gaps=gaps)
+        return Power(assessment, max(survey.cycles), findings, gaps=gaps)

@@ -19,8 +19,7 @@ from leaklab.campaigns.checks.evidence import Selection
 from leaklab.campaigns.checks.instruments import simulated_instrument
 from leaklab.campaigns.checks.measurement import Measurement, cut
 from leaklab.campaigns.checks.survey import Survey
-from leaklab.campaigns.results import Gate, Result, Sketch, Verdict
-from leaklab.campaigns.results.curves import FIXED_AND_RANDOM
+from leaklab.campaigns.results import Gate, Result, Verdict
 from leaklab.campaigns.results.gates import highest_order
 from leaklab.capture.plan import BLOCK, SECRETS, Trial
 from leaklab.targets.build.platforms import AnyTarget
@@ -39,7 +38,6 @@ _PASS_MOMENTS = 4096  # Of a window each, held at once: 2 GiB. Longer traces are
 _SURVEYED, _SURVEYED_APART = 500_000_000, 40_000_000  # Cycles, for runs side by side and apart.
 _BATCH, _FEWEST = 64, 3  # Runs. They are the same for any number of lanes, and so is the result.
 _PAIRED, _PILOT = 8192, 16  # Traces in a batch of the pairs check, and for its selection.
-_EXAMPLES, _EXAMPLE_WINDOWS = 3, 16  # Traces of each class in a plot, and how much of each.
 
 Consumer = Callable[[Sequence[Trial], int, NDArray[np.int16]], None]
 """Takes some trials, the number of a window, and their samples in it, (trace, sample)."""
@@ -198,28 +196,6 @@ class SimulatedSubject(Subject):
     ) -> Iterator[Batch]:
         for first in traces[::_PAIRED]:
             yield self._batch(range(first, min(first + _PAIRED, traces.stop)), samples, threads)
-
-    def examples(self) -> list[Sketch]:
-        """The start of a few traces of each class."""
-        trials, pieces = list(self.plan.trials(0, 32)), dict[int, list[NDArray[np.int16]]]()
-        chosen = [trial for trial in trials if trial.fixed][:_EXAMPLES]
-        chosen += [trial for trial in trials if not trial.fixed][:_EXAMPLES]
-
-        def keep(batch: Sequence[Trial], number: int, rows: NDArray[np.int16]) -> None:
-            for trial, row in zip(batch, rows, strict=True):
-                pieces.setdefault(trial.index, []).append(row.copy())
-
-        batches = self.simulate(chosen, keep, range(_EXAMPLE_WINDOWS), 1)
-        runs = [run for batch in batches for run in batch]
-        return Sketch.of(
-            [
-                (
-                    FIXED_AND_RANDOM[not it.fixed],
-                    np.concatenate(pieces[it.index])[: run.traced * self.rate],
-                )
-                for it, run in zip(chosen, runs, strict=True)
-            ]
-        )
 
     def _batch(self, traces: range, samples: NDArray[np.int64], threads: int | None) -> Batch:
         rows, trials = np.zeros((len(traces), len(samples)), np.int16), [*self._by_class(traces)]

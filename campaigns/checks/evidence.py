@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from leaklab.analysis.statistics.pairs import PairAssessment
 from leaklab.analysis.statistics.tvla import Assessment
-from leaklab.campaigns.results import Assumption, Finding, Sketch
+from leaklab.campaigns.results import Assumption, Finding
+from leaklab.campaigns.results.curves import FIXED_AND_RANDOM
+from leaklab.campaigns.results.view import Peaks
 from leaklab.targets.emulator.follow import Trail
 from leaklab.targets.emulator.runs import Run
 from leaklab.targets.program.source import SourceMap
@@ -85,10 +87,13 @@ class Power:
     length: int
     """Of the longest trace."""
     findings: list[Finding]
-    examples: list[Sketch]
     unit: str = "cycles"
     caveats: Sequence[str] = ()
     gaps: Sequence[Gap] = ()
+    peaks: dict[int, Peaks] = field(default_factory=dict)
+    classes: Sequence[str] = FIXED_AND_RANDOM
+    examples: Sequence[NDArray[Any]] = ()
+    """A stored trace of each class."""
 
 
 @dataclass(frozen=True)

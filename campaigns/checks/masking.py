@@ -24,7 +24,7 @@ _LOAD = f"Load a public word from the same kind of memory {_BETWEEN}"
 _STORE = f"Store a public word {_BETWEEN}"
 _MULTIPLY = f"Run the same kind of multiplication on public values {_BETWEEN}"
 _SHADOW = "Put a `nop` after the branch: the instruction there reads its registers even if skipped."
-_ELEMENTS = {
+ELEMENTS = {
     "a": ("operand latch A", _OPERAND),
     "b": ("operand latch B", _OPERAND),
     "result": ("result bus", _RESULT),
@@ -91,7 +91,7 @@ def judge_masking(masking: Masking) -> Check:
 
 
 def explain(source: SourceMap, found: Dependence) -> Finding:
-    element, remedy = _ELEMENTS[found.element]
+    element, remedy = ELEMENTS[found.element]
     if found.element == "register":
         element += f" {_register(found.register)}"
     this, other = (finding(source, pc, "") for pc in (found.pc, found.other))

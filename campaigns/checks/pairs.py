@@ -60,7 +60,7 @@ def rank_pairs(
     pcs_at: Sequence[Callable[[NDArray[np.int64]], NDArray[np.int64]]],
     spread: int = 1,
 ) -> list[Finding]:
-    """The pairs of lines with the highest peaks. `pcs_at` is as for `rank_lines`.
+    """The pairs of lines with the highest peaks. `pcs_at` is as for `blame_peaks`.
 
     A cycle leaks into `spread` samples, so lower peaks that near a higher one are its own.
     """
@@ -72,7 +72,7 @@ def rank_pairs(
     ranked: dict[object, Finding] = {}
     for peak, (early, late) in zip(peaks, pcs.tolist(), strict=True):
         if min(early, late) >= 0 and len(ranked) < POWER_LINES:
-            found = paired(peak, finding(source, early, ""), finding(source, late, ""))
+            found = paired(peak, *(finding(source, pc, "", peak=True) for pc in (early, late)))
             ranked.setdefault(found.where, found)
     return [*ranked.values()]
 

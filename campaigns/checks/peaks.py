@@ -10,6 +10,7 @@ from leaklab.campaigns.checks.blame import finding
 from leaklab.campaigns.results import Finding
 from leaklab.campaigns.results.findings import one_per_line
 from leaklab.campaigns.results.report import POWER_LINES, POWER_PEAKS
+from leaklab.campaigns.results.view import Peaks
 from leaklab.targets.program.source import SourceMap
 
 
@@ -19,19 +20,18 @@ def peaks(result: OrderResult, most: int) -> NDArray[np.int64]:
     return samples.take(np.argsort(-np.abs(result.t[samples]), kind="stable")[:most])
 
 
-def rank_lines(
+def blame_peaks(
     assessment: Assessment,
-    source: SourceMap,
     pcs_at: Sequence[Callable[[NDArray[np.int64]], NDArray[np.int64]]],
     taps: Sequence[float] = (1,),
-) -> list[Finding]:
-    """The lines with the highest peaks at each order that leaks.
+) -> dict[int, Peaks]:
+    """The highest peaks at each order that leaks, with their instructions.
 
     `pcs_at` gives the instruction behind each of some samples, or -1 for none: one function
     for each fixed secret, or one for all. `taps` is the
     filter that spreads a cycle's leakage over the samples after it, where that is known.
     """
-    findings = []
+    blamed = {}
     for order, result in assessment.orders.items():
         if result.verdict != "leak":
             continue
@@ -40,12 +40,23 @@ def rank_lines(
         secrets = result.secret[samples].clip(0, len(pcs_at) - 1)
         for secret in np.unique(secrets):
             pcs[secrets == secret] = pcs_at[secret](pcs[secrets == secret])
+        blamed[order] = Peaks(samples=samples[pcs >= 0], pcs=pcs[pcs >= 0])
+    return blamed
+
+
+def rank_lines(
+    assessment: Assessment, source: SourceMap, blamed: dict[int, Peaks]
+) -> list[Finding]:
+    """The lines with the highest peaks at each order."""
+    findings = []
+    for order, each in blamed.items():
         ranked, lines = [], set[object]()
-        for rank in np.sort(np.unique(pcs, return_index=True)[1]):
-            if pcs[rank] >= 0 and len(lines) < POWER_LINES:
-                sample, t = int(samples[rank]), float(result.t[samples[rank]])
+        for rank in np.sort(np.unique(each.pcs, return_index=True)[1]):
+            if len(lines) < POWER_LINES:
+                pc, sample = int(each.pcs[rank]), int(each.samples[rank])
+                t = float(assessment.orders[order].t[sample])
                 message = f"|t| reaches {abs(t):.1f} at order {order}, in sample {sample:,}."
-                peak = finding(source, int(pcs[rank]), message, t=t, order=order, sample=sample)
+                peak = finding(source, pc, message, peak=True, t=t, order=order, sample=sample)
                 ranked.append(peak)
                 lines.add(peak.where)
         findings += one_per_line(ranked)

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from leaklab.analysis.signal.envelope import envelope
 from leaklab.analysis.statistics.tvla import CLASSIC_THRESHOLD
 from leaklab.campaigns.report.figures import BLUE, GREY, ORANGE, RED, Plot, legend_above
-from leaklab.campaigns.results import Check, Gate, Order, Result, Sketch
+from leaklab.campaigns.results import Check, Gate, Order, Result
 from leaklab.campaigns.results.curves import HeatMap
 from leaklab.targets.support.errors import LeaklabError
 
@@ -20,8 +20,6 @@ def plots(result: Result) -> Iterator[Plot]:
     curves, power = result.curves, result.checks.get(Gate.POWER)
     if len(curves.durations) > 1 or (curves.durations and power):
         yield cycle_histogram(curves.durations, curves.unit)
-    if power and curves.traces:
-        yield overlaid_traces(curves.traces)
     if power and curves.t:
         yield t_curves(result)
     if power and "curve" in power.evidence:
@@ -53,25 +51,6 @@ def cycle_histogram(counts: Mapping[int, int], unit: str) -> Plot:
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     _whole_numbers(axes)
-    return plot
-
-
-def overlaid_traces(traces: list[Sketch]) -> Plot:
-    longest = max(trace.length for trace in traces)
-    caption = f"A few of each class: up to sample {longest:,} smoothed, and a close-up."
-    plot = Plot("Traces", caption, columns=2, fit=False)
-    (whole, detail), unnamed = plot.axes, {trace.label for trace in traces}
-    for trace in reversed(traces):
-        colour = BLUE if trace.label == traces[0].label else ORANGE
-        style: dict[str, Any] = {"color": colour, "linewidth": 0.7, "alpha": 0.75}
-        starts = np.linspace(0, trace.length, len(trace.means), endpoint=False)
-        whole.plot(starts, trace.means, label=trace.label * (trace.label in unnamed), **style)
-        detail.plot(trace.start + np.arange(len(trace.close_up)), trace.close_up, **style)
-        unnamed.discard(trace.label)
-    legend_above(whole)
-    for axes, label in ((whole, "local mean"), (detail, "sample value")):
-        axes.set(xlabel="sample", ylabel=label)
-        _whole_numbers(axes)
     return plot
 
 

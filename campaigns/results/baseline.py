@@ -16,7 +16,7 @@ from leaklab.campaigns.results import (
     Result,
     Verdict,
 )
-from leaklab.campaigns.results.findings import Other
+from leaklab.campaigns.results.findings import Gone, Other
 from leaklab.targets.support.documents import read_text
 from leaklab.targets.support.errors import LeaklabError
 
@@ -28,8 +28,8 @@ _UNCOUNTED = (
 )
 
 
-class _Finding(BaseModel):
-    id: str | None = None
+class _Finding(Gone):
+    function: str = ""
     address: str = ""
     order: int | None = None
     other: Other | None = None
@@ -92,22 +92,19 @@ class Baseline(BaseModel):
         """Mark each finding as known or new, by its target's name and its identity."""
         for result in report.results:
             earlier = [each for each in self.results if each.name == result.name]
-            matched, gone = set[object](), set[str | None]()
+            matched, gone = set[object](), dict[str | None, _Finding]()
             for name, check in result.checks.items():
                 olds = [(each, old) for each in earlier for old in each.leaks(name)]
                 for found in check.findings:
                     same = [(each, old) for each, old in olds if _is(old, found, each, result)]
-                    found.known = check.is_leak(found) and any(
-                        old.instructions is None
-                        or Counter(found.instructions) <= Counter(old.instructions)
-                        for _, old in same
-                    )
+                    braces = [old for _, old in olds if _was_on_a_brace(old, found)]
+                    found.known = check.is_leak(found) and _covered(found, same, braces)
                     if found.known and not found.accepted:
                         matched.add(found.where)
                         if _may_hide(found, same, result) and _UNCOUNTED not in check.gaps:
                             check.gaps.append(_UNCOUNTED)
                     olds = [pair for pair in olds if pair not in same]
-                gone |= {old.id for _, old in olds if not old.order and name != Gate.POWER}
+                gone |= {old.id: old for _, old in olds if not old.order and name != Gate.POWER}
             if matched:
                 message = (
                     f"The baseline excuses leaks on {len(matched)} line{'s' * (len(matched) > 1)}."
@@ -116,6 +113,7 @@ class Baseline(BaseModel):
             if not earlier:
                 result.notes.append("The baseline has no target of this name.")
             elif gone and not result.error:
+                result.gone = [Gone.model_validate(old.model_dump()) for old in gone.values()]
                 result.notes.append(f"Gone since the baseline: {len(gone)} of its findings.")
 
 
@@ -125,6 +123,20 @@ def _is(old: _Finding, found: Finding, before: _Result, now: Result) -> bool:
     same_place = old.address == found.address != "" and same_kind
     same_place &= (old.other and old.other.address) == (found.other and found.other.address)
     return old.id == found.id or (before.same_firmware(now) and same_place)
+
+
+def _was_on_a_brace(old: _Finding, found: Finding) -> bool:
+    """Older reports put the peaks of a function's entry and exit on its braces."""
+    alike = (old.order, old.function, old.other) == (found.order, found.function, found.other)
+    return bool(found.order) and alike and old.source in ("{", "}")
+
+
+def _covered(found: Finding, same: list[tuple[_Result, _Finding]], braces: list[_Finding]) -> bool:
+    """Whether the baseline has each of its guilty instructions."""
+    rest = Counter(found.instructions) - Counter(k for it in braces for k in it.instructions or ())
+    return bool(braces and not rest) or any(
+        old.instructions is None or rest <= Counter(old.instructions) for _, old in same
+    )
 
 
 def _may_hide(found: Finding, same: list[tuple[_Result, _Finding]], now: Result) -> bool:

@@ -4,40 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
+
+from leaklab.campaigns.results.view import WITH_ARRAYS, View
 
 FIXED_AND_RANDOM = "fixed secret", "random secret"
-
-_BINS, _CLOSE_UP = 400, 200
-
-
-class Sketch(BaseModel):
-    """What a plot shows of one trace: its local means, and some samples from its middle."""
-
-    model_config = ConfigDict(ser_json_inf_nan="constants")
-
-    label: str
-    length: int
-    means: list[float]
-    """Of equally many samples each."""
-    start: int
-    close_up: list[float]
-
-    @classmethod
-    def of(cls, traces: list[tuple[str, NDArray[Any]]]) -> list[Self]:
-        """From traces with their classes' names. The close-ups cover the same samples."""
-        common = min((len(trace) for _, trace in traces), default=0)
-        start, sketches = max(0, min(common // 2, common - _CLOSE_UP)), []
-        for label, trace in traces:
-            width = max(1, len(trace) // _BINS)
-            whole = trace[: len(trace) // width * width]
-            with np.errstate(invalid="ignore"):
-                means = whole.reshape(-1, width).mean(axis=1).tolist()
-            shown = trace[start : start + _CLOSE_UP].tolist()
-            sketches.append(
-                cls(label=label, length=len(whole), means=means, start=start, close_up=shown)
-            )
-        return sketches
 
 
 class HeatMap(BaseModel):
@@ -49,13 +20,39 @@ class HeatMap(BaseModel):
 
 
 class Curves(BaseModel):
-    model_config = ConfigDict(arbitrary_types_allowed=True)
+    model_config = WITH_ARRAYS
 
     durations: dict[int, int] = {}
     """How many runs took each time."""
     unit: str = "cycles"
-    traces: list[Sketch] = []
-    """A few of each class."""
     pairs: HeatMap | None = None
-    t: dict[int, NDArray[np.float32]] = Field(default={}, exclude=True)
-    """By order."""
+    t: dict[int, NDArray[np.float32]] = {}
+    """By order, each from the scenario that decides it."""
+    view: View = Field(default_factory=View)
+
+    def split(self) -> tuple[Any, dict[str, NDArray[Any]]]:
+        """Data for JSON, and the arrays that it names."""
+        arrays: dict[str, NDArray[Any]] = {}
+
+        def named(value: Any) -> Any:
+            if isinstance(value, np.ndarray):
+                arrays[name := str(len(arrays))] = value
+                return {"$array": name}
+            if isinstance(value, dict):
+                return {key: named(each) for key, each in value.items()}
+            return [*map(named, value)] if isinstance(value, list) else value
+
+        return named(self.model_dump()), arrays
+
+    @classmethod
+    def joined(cls, data: Any, arrays: dict[str, NDArray[Any]]) -> Self:
+        """The inverse of `split`."""
+
+        def filled(value: Any) -> Any:
+            if isinstance(value, dict) and isinstance(name := value.get("$array"), str):
+                return arrays[name]
+            if isinstance(value, dict):
+                return {key: filled(each) for key, each in value.items()}
+            return [*map(filled, value)] if isinstance(value, list) else value
+
+        return cls.model_validate(filled(data))

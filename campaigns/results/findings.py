@@ -30,6 +30,12 @@ class Other(Step):
     sample: int | None = None
 
 
+class Gone(Step):
+    """A finding of the baseline that is no longer found. Its line is the one that it had then."""
+
+    id: str | None = None
+
+
 class Finding(Step):
     message: str
     address: str = ""
@@ -47,6 +53,8 @@ class Finding(Step):
     t: float | None = None
     order: int | None = None
     sample: int | None = None
+    bus: str | None = None
+    """Under `power`, in simulated firmware: the elements whose contents make the peak."""
     element: str | None = None
     """Under `masking`: the register, latch, bus or memory cell."""
     other: Other | None = None

@@ -11,7 +11,7 @@ from leaklab.analysis.statistics.tiles import PEAKS
 from leaklab.analysis.statistics.verdict import Verdict
 from leaklab.campaigns.results.coverage import Coverage
 from leaklab.campaigns.results.curves import Curves
-from leaklab.campaigns.results.findings import Finding, Step
+from leaklab.campaigns.results.findings import Finding, Gone, Step
 from leaklab.campaigns.results.gates import (
     BAD_INPUT,
     DEFAULT_GATE,
@@ -140,6 +140,8 @@ class Result(BaseModel):
     """What the verdicts rest on, and nothing has checked."""
     coverage: Coverage | None = None
     """For a subject that runs instructions."""
+    gone: list[Gone] = []
+    """Of the baseline's findings, other than peaks."""
     notes: list[str] = []
     expected: dict[str, Verdict] = {}
     curves: Curves = Field(default_factory=Curves, exclude=True)

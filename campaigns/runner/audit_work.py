@@ -130,9 +130,8 @@ class AuditWork(Work):
 
     def save(self) -> tuple[Any, Arrays]:
         if self._result:
-            curves = self._result.curves
-            data = {"result": self._result.model_dump(mode="json"), "curves": curves.model_dump()}
-            return data, {str(order): t for order, t in curves.t.items()}
+            curves, arrays = self._result.curves.split()
+            return {"result": self._result.model_dump(mode="json"), "curves": curves}, arrays
         progress = {
             "surveys": _SURVEYS.dump_python([it.survey for it in self._measured], mode="json"),
             "windows": [len(it.windows) for it in self._measured],
@@ -149,7 +148,7 @@ class AuditWork(Work):
 
     def restore(self, data: Any, arrays: Arrays) -> None:
         if "result" in data:
-            curves = Curves.model_validate(data["curves"] | {"t": arrays})
+            curves = Curves.joined(data["curves"], arrays)
             self._result = Result.model_validate(data["result"] | {"curves": curves})
             return
         windows, self._curves = iter(unpack(Groups, arrays)), data["curves"]

@@ -12,13 +12,15 @@ from leaklab.analysis.statistics.control import Instrument
 from leaklab.analysis.statistics.pairs import PairAssessment
 from leaklab.analysis.statistics.tiles import MAX_SAMPLES, Batch
 from leaklab.analysis.statistics.tvla import Assessment, Groups
+from leaklab.campaigns.checks import listing
 from leaklab.campaigns.checks.evidence import Evidence, Gap, Power, Selection
 from leaklab.campaigns.checks.measurement import Measurement
 from leaklab.campaigns.checks.pairs import rank_pairs
-from leaklab.campaigns.checks.peaks import rank_lines
+from leaklab.campaigns.checks.peaks import blame_peaks, rank_lines
 from leaklab.campaigns.checks.survey import Survey
-from leaklab.campaigns.results import Assumption, Finding, Gate, Result, Sketch
+from leaklab.campaigns.results import Assumption, Finding, Gate, Result
 from leaklab.campaigns.results.gates import highest_order
+from leaklab.campaigns.results.view import Listing
 from leaklab.campaigns.stored import scan
 from leaklab.campaigns.stored.alignment import alignment_warnings
 from leaklab.campaigns.stored.classes import Classes
@@ -27,10 +29,9 @@ from leaklab.campaigns.stored.growth import Growth
 from leaklab.campaigns.stored.screening import Screening
 from leaklab.capture.store import Store
 from leaklab.capture.store.describe import headline
-from leaklab.capture.store.lines import store_lines
+from leaklab.capture.store.lines import Lines, store_lines
 from leaklab.targets.support.progress import Share, quiet
 
-_SHOWN_SAMPLES = 1 << 20
 _PAIRED = 1 << 23  # Values in a batch of the pairs check.
 
 
@@ -54,6 +55,7 @@ class StoreSubject:
         self._tested = store if aligned is None else aligned
         self._screening = Screening(self._tested, split.labels, self._order)
         self._growth = Growth(len(store))
+        self._lines: Lines | None = None  # Once power has leaked.
         self.growth: dict[str, Any] = {}
         self.traces, self._paired = len(store), Gate.PAIRS in require
         self.samples = range(0, self._tested.shortest, scan.STATE_BYTES // 512)
@@ -131,6 +133,18 @@ class StoreSubject:
         times = timing(self._store, self._split.labels)
         return Evidence(times, power=power, assumptions=[*self._windows()])
 
+    def listing(self, result: Result, scenarios: Sequence[Evidence], shown: int) -> Listing | None:
+        """A store keeps the instruction of each cycle, but no call stacks."""
+        if not self._lines:
+            return None
+        rate = self._tested.metadata.settings.samples_per_cycle or 1
+        samples = min(self._tested.shortest, rate * listing.MAX_CYCLES)
+        pcs = self._lines.pcs_at(np.arange(0, samples, rate))
+        pcs = pcs[pcs >= 0].astype(np.uint32)
+        path = listing.Path("modelled path", [(pcs, np.zeros(len(pcs), np.uint8))])
+        code = listing.listing(self._lines.source, result, [path])
+        return code.model_copy(update={"rate": rate})
+
     @property
     def _interleaved(self) -> bool:
         """Of the traces that are tested, since repeats make runs of one class."""
@@ -179,28 +193,27 @@ class StoreSubject:
             yield Assumption(kind="preparation", message=done.message)
 
     def _power(self, assessment: Assessment) -> Power:
-        store, findings = self._tested, []
+        store, findings, peaks = self._tested, [], {}
         caveats = [window.message for window in self._windows()]
         if assessment.verdict == "leak" and (lines := store_lines(store)):
-            findings = rank_lines(assessment, lines.source, [lines.pcs_at])
+            self._lines, peaks = lines, blame_peaks(assessment, [lines.pcs_at])
+            findings = rank_lines(assessment, lines.source, peaks)
             caveats.append(lines.caveat)
         gaps = [*self._screening.gaps(), *hidden_delays(store, self._split.labels)]
         gaps += [doubt for step in store.metadata.preparation for doubt in step.doubts]
         if assessment.verdict != "pass":
             caveats += gaps  # The judge gives them only as the reason against a pass.
-        examples = [
-            (name, store.trace(index)[:_SHOWN_SAMPLES])
-            for label, name in enumerate(self._split.names)
-            for index in np.flatnonzero(self._split.labels == label)[:3].tolist()
-        ]
+        members = [np.flatnonzero(self._split.labels == label) for label in (0, 1)]
         return Power(
             assessment,
             store.longest,
             findings,
-            Sketch.of(examples),
             "samples",
             caveats,
             [*map(Gap, gaps)],
+            peaks,
+            self._split.names,
+            [store.trace(int(it[0])) for it in members] if all(map(len, members)) else [],
         )
 
 

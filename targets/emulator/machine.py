@@ -244,6 +244,17 @@ class Machine:
         if not self._library.probes_attach(self.handle, sum(on << i for i, on in enumerate(heard))):
             raise MemoryError
 
+    def detach_probes(self) -> None:
+        self._library.probes_detach(self.handle)
+
+    def read_probes(self, first: int, pcs: NDArray[np.uint32], bits: NDArray[np.uint8]) -> bool:
+        """Add the log from cycle `first` of the last `run` to (cycle,) and (cycle, element, set or
+        toggled, lane). False if the lanes ran different instructions."""
+        if bits.shape != (len(pcs), len(native.ELEMENTS), 2, self.lanes):
+            raise ValueError(f"an array of shape {bits.shape} cannot take the log")
+        arrays = pcs.ctypes.data, bits.ctypes.data
+        return bool(self._library.probes_read(self.handle, first, len(pcs), *arrays))
+
     # What follows is for a single lane.
 
     def record(self) -> None:

@@ -142,6 +142,8 @@ _SIGNATURES = {
 }
 _PROBE_SIGNATURES = {
     "probes_attach": (c_bool, _MACHINE, c_uint32),
+    "probes_detach": (None, _MACHINE),
+    "probes_read": (c_bool, _MACHINE, c_int32, c_int32, c_void_p, c_void_p),
     "probes_test": (None, POINTER(Tester), POINTER(_MACHINE)),
 }
 _TAINT_SIGNATURES = {

@@ -3,6 +3,7 @@
 import bisect
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,6 +17,7 @@ from leaklab.targets.program.names import is_mangled, readable
 _Row = tuple[int, int, str | None, int]
 """From an address up to another: the file and the line."""
 
+_PAGE = 64  # Bytes of code.
 _ASSEMBLY = 0x8001  # DW_LANG_Mips_Assembler, which every assembler gives.
 
 
@@ -46,7 +48,7 @@ class SourceMap:
         self.program = program
         self._lines: list[_Row] = []
         self._inlined: list[_Inlined] = []  # A caller comes before what is inlined into it.
-        self._calls: dict[int, list[_Inlined]] = {}  # Those of them around an address.
+        self._near = defaultdict[int, list[_Inlined]](list)  # Those of them in each _PAGE.
         self._units: list[tuple[int, int, int]] = []  # Code from, code to, and its unit's offset.
         self._at_zero: list[tuple[float, list[_Row]]] = []  # With lines since the declaration.
         with open_elf(program.path) as elf:
@@ -56,18 +58,19 @@ class SourceMap:
                     self._read_unit(dwarf, unit)
         self._lines += self._first_function()
         self._lines.sort(key=lambda row: row[0])
+        for call in self._inlined:
+            spans = (it for it in call.ranges if program.is_code(it[0]) and it[1] - it[0] < 1 << 24)
+            for page in {n for low, high in spans for n in range(low // _PAGE, high // _PAGE + 1)}:
+                self._near[page].append(call)
 
     def frames(self, address: int) -> list[Frame]:
         """The innermost function first, then each call that it was inlined at."""
-        if address not in self._calls:
-            self._calls[address] = [
-                c for c in self._inlined if any(low <= address < high for low, high in c.ranges)
-            ]
         function = self.program.function_at(address) or f"{address:#010x}"
         frames = []
-        for call in self._calls[address]:
-            frames.append(Frame(function, call.file, call.line))
-            function = call.callee
+        for call in self._near.get(address // _PAGE, ()):
+            if any(low <= address < high for low, high in call.ranges):
+                frames.append(Frame(function, call.file, call.line))
+                function = call.callee
         return [Frame(function, *self.line(address)), *reversed(frames)]
 
     def instruction(self, address: int) -> str:

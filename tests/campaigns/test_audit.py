@@ -226,7 +226,7 @@ def test_users_text_stays_text(capsys, tmp_path):
     assert "<script>" not in html
     assert "<b>[red]" not in html
     assert "&lt;script&gt;" in html
-    assert html.count('src="data:image/png') == html.count(" src=") == 3
+    assert html.count('src="data:image/png') == html.count(" src=") == 2
     assert "[red]x" in done.out
     assert "[bold]" in done.out
 

@@ -88,3 +88,34 @@ void probe_change(Machine *m, unsigned element, const Row *before, const Row *af
     change->value = choose(lanes, *after, value);
     change->toggles = choose(lanes, *before ^ *after, toggles);
 }
+
+/* The elements that were heard go on keeping their values. */
+EXPORT void probes_detach(Machine *m)
+{
+    free_pages(m->probes, sizeof(Probes));
+    m->probes = NULL;
+}
+
+/* For those of `count` cycles from `first` that the log holds, note the instruction, and add to
+ * `bits` how many are set in each element's new value, and how many toggle. False if the lanes have
+ * parted before the last of those cycles ends. */
+EXPORT bool probes_read(const Machine *m, int32_t first, int32_t count, uint32_t *pcs,
+                        uint8_t bits[][ELEMENTS][2][LANES])
+{
+    const Probes *probes = m->probes;
+    for (int32_t k = first < 0 ? -first : 0; k < count && first + k < LOGGED; k++) {
+        if (probes->pcs[first + k])
+            pcs[k] = probes->pcs[first + k] & ~1u;
+        for (unsigned slot = 0; slot < 2 * ELEMENTS; slot++) {
+            unsigned place = probes->slots[first + k][slot];
+            if (!place)
+                continue;
+            const Change *change = &probes->changes[place - 1];
+            Row counts[2] = {popcount(change->value), popcount(change->toggles)};
+            for (unsigned kind = 0; kind < 2; kind++)
+                for (unsigned lane = 0; lane < LANES; lane++)
+                    bits[k][slot / 2][kind][lane] += lanes_of(&counts[kind])[lane];
+        }
+    }
+    return probes->parted == LOGGED || (int32_t)probes->parted >= first + count;
+}
