@@ -1,7 +1,8 @@
 """What every streaming statistic can do, and how several are saved as one."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, Self, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from numpy.typing import NDArray
 
@@ -46,3 +47,30 @@ def unpack(kind: type[A], arrays: Arrays) -> list[A]:
         if name:
             states.setdefault(int(number), {})[name] = array
     return [kind.from_arrays(states[number]) for number in sorted(states)]
+
+
+class Composite(ABC, Generic[A]):
+    """An accumulator whose whole state is its `parts`, which are all of one `kind`."""
+
+    kind: type[A]
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence[A]: ...
+
+    @classmethod
+    @abstractmethod
+    def of(cls, parts: Sequence[A]) -> Self:
+        """Adopt these `parts`, without copying them."""
+
+    def merge(self, other: Self) -> None:
+        """Add everything `other` has seen."""
+        for mine, theirs in zip(self.parts, other.parts, strict=True):
+            mine.merge(theirs)
+
+    def to_arrays(self) -> Arrays:
+        return pack(self.parts)
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        return cls.of(unpack(cls.kind, arrays))

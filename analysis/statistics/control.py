@@ -3,7 +3,7 @@
 Adding a leak to one class moves its moments by a known amount, so it is planted there.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import comb, inf
 from typing import Any, Self
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.analysis.signal.cleaning import clean, without_baseline
-from leaklab.analysis.statistics.accumulator import Arrays, pack, unpack
+from leaklab.analysis.statistics.accumulator import Composite
 from leaklab.analysis.statistics.groups import Groups, joined
 from leaklab.analysis.statistics.moments import Moments
 from leaklab.analysis.statistics.welch import Estimate
@@ -26,8 +26,10 @@ _CHANCE = 2.5  # Five standard errors of the ratio in `_drift`, times the root o
 Floats = NDArray[np.float64]
 
 
-class Cleaned:
+class Cleaned(Composite[Moments]):
     """The moments of traces after `clean`, and what a leak would have lost on the way."""
+
+    kind = Moments
 
     def __init__(self, samples: int, order: int = 2) -> None:
         self.groups = Groups(samples, order)
@@ -52,19 +54,15 @@ class Cleaned:
         changes = label - np.roll(label, 1)
         self._class.update(np.column_stack([label, without_baseline(label), changes]))
 
-    def merge(self, other: Self) -> None:
-        for mine, theirs in zip(self._parts, other._parts, strict=True):
-            mine.merge(theirs)
-
-    def to_arrays(self) -> Arrays:
-        return pack(self._parts)
+    @property
+    def parts(self) -> tuple[Moments, ...]:
+        own = self._steps, self._gain, self._precision, self._weight, self._class
+        return *own, *self.groups.parts
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
+    def of(cls, parts: Sequence[Moments]) -> Self:
         new = cls(0)
-        new._steps, new._gain, new._precision, new._weight, new._class, *groups = unpack(
-            Moments, arrays
-        )
+        new._steps, new._gain, new._precision, new._weight, new._class, *groups = parts
         new.groups = Groups.of(groups)
         return new
 
@@ -86,17 +84,6 @@ class Cleaned:
     def blunting(self, order: int) -> Floats:
         """How many times larger a leak must be to show here, than in undisturbed traces."""
         return self._loss(order) / max(self.interleaving, 1e-9)
-
-    @property
-    def _parts(self) -> tuple[Moments, ...]:
-        return (
-            self._steps,
-            self._gain,
-            self._precision,
-            self._weight,
-            self._class,
-            *self.groups.parts,
-        )
 
     def _loss(self, order: int) -> Floats:
         """To drift that is left, to noisy stretches and to noisy traces.

@@ -54,7 +54,7 @@ class ByteSums:
 
     def _add(self, traces: NDArray[Any], values: NDArray[np.uint8]) -> None:
         counts = np.array([np.bincount(column, minlength=256) for column in values.T])
-        members = np.argsort(values.T, axis=1, kind="stable").astype(np.uint32, order="C")
+        members = np.argsort(values.T, axis=1, kind="stable").astype(np.uint16, order="C")
         ends, scratch = counts.cumsum(dtype=np.uint32), np.zeros((len(traces) + 1, _TILE), "f4")
         aligned = scratch.ctypes.data + -scratch.ctypes.data % 64
         state = self._sums.ctypes.data, len(ends), len(self._origin), self._origin.ctypes.data

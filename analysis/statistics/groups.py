@@ -6,16 +6,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leaklab.analysis.statistics.accumulator import Arrays, pack, unpack
+from leaklab.analysis.statistics.accumulator import Composite
 from leaklab.analysis.statistics.moments import Moments
 
 
-class Groups:
+class Groups(Composite[Moments]):
     """Moments of the fixed and the random class, each in two independent halves.
 
     With three or more `secrets`, the fixed class has a part for each instead. The even ones are
     then its first half, and the odd ones its second.
     """
+
+    kind = Moments
 
     def __init__(self, samples: int, order: int = 2, secrets: int = 1) -> None:
         if secrets != 1 and secrets < 3:
@@ -89,18 +91,6 @@ class Groups:
     ) -> NDArray[Any]:
         """The number of each trace's part."""
         return np.where(fixed, secret if self.secrets else half, len(self.fixed) + half)
-
-    def merge(self, other: "Groups") -> None:
-        """Add everything `other` has seen."""
-        for mine, theirs in zip(self.parts, other.parts, strict=True):
-            mine.merge(theirs)
-
-    def to_arrays(self) -> Arrays:
-        return pack(self.parts)
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls.of(unpack(Moments, arrays))
 
     def head(self, samples: int) -> Self:
         """A copy that holds the first `samples` samples."""

@@ -1,16 +1,18 @@
 """Streaming, mergeable centred products of two samples, for a whole tile of pairs at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leaklab.analysis.statistics.accumulator import Arrays, pack, unpack
+from leaklab.analysis.statistics import native
+from leaklab.analysis.statistics.accumulator import Arrays, Composite
 from leaklab.analysis.statistics.welch import Estimate
 
 _BLOCK = 4096  # Traces that are multiplied in single precision, between sums in double.
+_CACHED = 32  # Traces.
 _ROUNDING = 1e-4  # As in `welch`, for that precision.
 
 Floats = NDArray[np.float64]
@@ -38,7 +40,7 @@ class Products:
             raise ValueError(f"expected traces of shape (n, {len(self._pivot)}), not {batch.shape}")
         for first in range(0, len(batch), _BLOCK):
             with np.errstate(all="ignore"):
-                self._add(batch[first : first + _BLOCK].astype(np.float64))
+                self._add(batch[first : first + _BLOCK])
 
     def merge(self, other: Self) -> None:
         if (other._sums.shape, other._pivot.shape) != (self._sums.shape, self._pivot.shape):
@@ -53,7 +55,10 @@ class Products:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         new = cls(0)
-        new._pivot, new._sums = np.array(arrays["pivot"]), np.array(arrays["sums"])
+        new._pivot, new._sums = (np.array(arrays[it], "f8", order="C") for it in ("pivot", "sums"))
+        sides = [(1 + 2 * side.size) for side in new._sides(new._pivot)]
+        if new._pivot.ndim != 1 or new._sums.shape != tuple(sides):
+            raise ValueError("these arrays are no sums of products")
         return new
 
     def estimate(self) -> Estimate:
@@ -76,17 +81,17 @@ class Products:
         sums, (x, xx) = self._sums, _powers(len(self._sums))
         return np.array([self._pivot, *map(np.diag, (sums[x, x], sums[xx, x], sums[xx, xx]))])
 
-    def _add(self, rows: Floats) -> None:
+    def _add(self, rows: NDArray[Any]) -> None:
         if len(rows) > self.count:  # So the pivot is never that of a few stray traces.
-            self._move(rows[0] + (rows - rows[0]).mean(axis=0))
-        rows -= self._pivot
-        scale = np.abs(rows).max(axis=0)  # Fourth powers would leave the range of a float32.
-        scale[scale == 0] = 1
-        x, y = self._sides((rows / scale).astype(np.float32))
-        left = _with_powers(x)
-        sums = left.T @ (left if y is x else _with_powers(y))
-        x_scale, y_scale = map(_with_powers, self._sides(scale))
-        self._sums += sums * np.outer(x_scale, y_scale)
+            self._move((rows[0] + _mean_step(rows)).astype(np.float64))
+        # Fourth powers would leave the range of a float32.
+        scale = np.maximum(rows.max(axis=0) - self._pivot, self._pivot - rows.min(axis=0))
+        scale = np.where(scale == 0, 1, scale).astype(np.float64)
+        sides = [*zip(*map(self._sides, (rows, self._pivot, scale)), strict=True)]
+        left = _scaled_powers(*sides[0])
+        sums = left.T @ (_scaled_powers(*sides[1]) if self._has_right else left)
+        x_scale, y_scale = (np.r_[1, it, it * it] for it in self._sides(scale))
+        self._call("add_scaled", *sums.shape, arrays=(sums, x_scale, y_scale))
 
     def _mean(self) -> Floats:
         (x, _), (y, _) = map(_powers, self._sums.shape)
@@ -94,27 +99,42 @@ class Products:
         return np.asarray(self._pivot + sums / max(self.count, 1))
 
     def _move(self, pivot: Floats) -> None:
-        """Take the sums about another pivot, by the binomial theorem on each side."""
+        """Take the sums about another pivot."""
         if self.count:
-            steps = self._sides(pivot - self._pivot)
-            for sums, step in zip((self._sums, self._sums.T), steps, strict=True):
-                (x, xx), step = _powers(len(sums)), step[:, None]
-                with np.errstate(all="ignore"):
-                    sums[xx] -= step * sums[x]
-                    sums[x] -= step * sums[0]
-                    sums[xx] -= step * sums[x]
+            with np.errstate(all="ignore"):
+                steps = self._sides(pivot - self._pivot)
+            self._call("move_pivot", *map(len, steps), arrays=steps)
         self._pivot = pivot
+
+    def _call(self, kernel: str, *sizes: int, arrays: Sequence[NDArray[Any]]) -> None:
+        native.call(kernel, self._sums.ctypes.data, *sizes, *(it.ctypes.data for it in arrays))
+
+    @property
+    def _has_right(self) -> bool:
+        return len(self._pivot) > len(self._sums) // 2
 
     def _sides(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         x, y = np.split(values, [len(self._sums) // 2], axis=-1)
-        return x, y if y.size else x
+        return x, y if self._has_right else x
 
 
-class PairGroups:
+class PairGroups(Composite[Products]):
     """`Products` for each of the `Groups.parts`: those of the fixed class, then two random ones."""
 
+    kind = Products
+
     def __init__(self, left: int, right: int = 0, parts: int = 4) -> None:
-        self.parts = [Products(left, right) for _ in range(parts)]
+        self._parts = [Products(left, right) for _ in range(parts)]
+
+    @classmethod
+    def of(cls, parts: Sequence[Products]) -> Self:
+        new = cls(0)
+        new._parts = list(parts)
+        return new
+
+    @property
+    def parts(self) -> list[Products]:
+        return self._parts
 
     @property
     def count(self) -> int:
@@ -125,19 +145,6 @@ class PairGroups:
         for number in np.unique(parts):
             self.parts[number].update(traces[parts == number])
 
-    def merge(self, other: Self) -> None:
-        for mine, theirs in zip(self.parts, other.parts, strict=True):
-            mine.merge(theirs)
-
-    def to_arrays(self) -> Arrays:
-        return pack(self.parts)
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        new = cls(0)
-        new.parts = unpack(Products, arrays)
-        return new
-
 
 def pooled(parts: Sequence[Products]) -> Products:
     whole = deepcopy(parts[0])
@@ -146,10 +153,27 @@ def pooled(parts: Sequence[Products]) -> Products:
     return whole
 
 
-def _with_powers(x: NDArray[Any]) -> NDArray[Any]:
-    return np.concatenate([np.ones_like(x[..., :1]), x, x * x], axis=-1)
+def _blocks(rows: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """Views that are small enough for their doubles to stay in the cache."""
+    return (rows[first : first + _CACHED] for first in range(0, len(rows), _CACHED))
+
+
+def _mean_step(rows: NDArray[Any]) -> Floats:
+    """From the first row to the mean. It is exactly 0 for a constant sample."""
+    steps = (np.subtract(it, rows[0], dtype=np.float64).sum(axis=0) for it in _blocks(rows))
+    return np.asarray(sum(steps) / len(rows))
+
+
+def _scaled_powers(rows: NDArray[Any], pivot: Floats, scale: Floats) -> NDArray[np.float32]:
+    """(1, x, x²) for each row, where x is (row - pivot) / scale."""
+    powers = np.empty((len(rows), 1 + 2 * len(pivot)), np.float32)
+    x, xx = _powers(powers.shape[1])
+    for block, out in zip(_blocks(rows), _blocks(powers), strict=True):
+        out[:, 0], out[:, x] = 1, (block - pivot) / scale
+        np.square(out[:, x], out=out[:, xx])
+    return powers
 
 
 def _powers(size: int) -> tuple[slice, slice]:
-    """Where x and x² lie in the result of `_with_powers`."""
+    """Where x and x² lie in the result of `_scaled_powers`."""
     return slice(1, 1 + size // 2), slice(1 + size // 2, size)

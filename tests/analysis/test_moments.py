@@ -51,6 +51,18 @@ def test_extreme_int16_does_not_overflow(order):
     assert not moments.variance()[:2].any()
 
 
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("reach", [4095, -4095, 4096, -4096, -32768])
+@pytest.mark.parametrize("samples", [15, 16, 37])
+def test_codes_at_the_edge_of_the_narrow_kernel(order, reach, samples):
+    traces = np.random.default_rng(0).integers(min(0, reach), max(0, reach), (301, samples), "i2")
+    traces[:, ::3], traces[::256] = reach, 0
+    codes, doubles = Moments(samples, order), Moments(samples, order)
+    codes.update(traces)
+    doubles.update(traces.astype(float))
+    np.testing.assert_allclose(codes.to_array(), doubles.to_array(), rtol=1e-7)
+
+
 def test_large_offset_is_stable():
     traces = 1e9 + np.random.default_rng(2).normal(size=(3000, 20))
     assert_describes(moments_of(traces), traces, tolerance=1e-6)

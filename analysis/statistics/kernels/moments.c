@@ -11,9 +11,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "vectors.h"
-
-#define INLINE static inline __attribute__((always_inline))
+#include "codes.h"
 
 enum {
     BLOCK = 256, /* Traces between merges. It bounds cancellation and the integer sums. */
@@ -210,6 +208,41 @@ INLINE void sum_integers(struct tile *restrict tile, const struct traces *block,
     }
 }
 
+/* What sum_powers gives for int16 up to order 2. False if the codes spread too far. */
+INLINE bool sum_codes(struct tile *restrict tile, const struct traces *block, size_t width,
+                      size_t order)
+{
+    CodeSums sums[TILE / SPAN];
+    const int16_t *pivots = (const int16_t *)(block->data + block->offsets[0]), *traces[CODE_STEP];
+    for (size_t done = 0; done < block->count;) {
+        size_t began = done;
+        for (size_t i = 0; i * SPAN < width; i++)
+            memset(sums[i], 0, (order == 1 ? DL : PRODUCTS) * sizeof sums[i][0]);
+        for (; done < block->count && done < began + CODE_TRACES; done += CODE_STEP) {
+            for (size_t k = 0, at = done; k < CODE_STEP; k++, at++) /* The pivot adds nothing. */
+                traces[k] =
+                    (const int16_t *)(block->data + block->offsets[at < block->count ? at : 0]);
+            if (!add_codes(sums, traces, pivots, width, order))
+                return false;
+        }
+        take_codes(sums, (double *)tile->sums, TILE, width, order, began > 0);
+    }
+    for (size_t i = 0; i < width; i++)
+        tile->pivot[i] = pivots[i];
+    return true;
+}
+
+INLINE void sum_shorts(struct tile *restrict tile, const struct traces *block, size_t width,
+                       size_t order)
+{
+    if (order < 3 && width >= SPAN && sum_codes(tile, block, width, order))
+        return;
+    if (order == 1)
+        sum_integers(tile, block, width);
+    else
+        sum_powers(tile, block, width, INT16, order);
+}
+
 /* Turn the sums about the pivot into the rows of `struct moments`. */
 INLINE void centre(struct tile *tile, size_t width, double n, size_t order)
 {
@@ -238,10 +271,8 @@ INLINE void add_block(const struct moments *into, const struct traces *block, si
         sum_powers(&tile, block, width, FLOAT64, order);
     else if (block->type == FLOAT32)
         sum_powers(&tile, block, width, FLOAT32, order);
-    else if (order >= 2)
-        sum_powers(&tile, block, width, INT16, order);
     else
-        sum_integers(&tile, block, width);
+        sum_shorts(&tile, block, width, order);
     centre(&tile, width, (double)block->count, order);
     merge(into, &(struct moments){(double *)tile.sums, TILE, width, into->order, block->count});
 }
@@ -286,8 +317,4 @@ INLINE void update(const struct moments *into, const struct traces *traces)
               &(struct moments){from, samples, samples, order, traces});                           \
     }
 
-ENTRY_POINTS(portable, )
-#ifdef __x86_64__
-ENTRY_POINTS(avx2, TARGET_AVX2)
-ENTRY_POINTS(avx512, TARGET_AVX512)
-#endif
+EACH_WIDTH(ENTRY_POINTS)
