@@ -1,6 +1,6 @@
 """The command that measures leaklab beside its peers."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,6 +9,7 @@ from leaklab.campaigns.cli import options
 from leaklab.campaigns.cli.output import call, console, print_json
 
 app = typer.Typer()
+_TITLE = "Speed for each CPU second, and the median ratio with its lowest and highest round"
 
 
 @app.command()
@@ -32,14 +33,21 @@ def bench(
         *map(Column, ("work", "unit", "peer")),
         *(Column(n, justify="right") for n in numbers),
     ]
-    table = Table(*columns, box=box.SIMPLE_HEAD, title="Speed for each CPU second", pad_edge=False)
+    table = Table(*columns, box=box.SIMPLE_HEAD, title=_TITLE, pad_edge=False)
     for row in rows:
-        ours = (f"{_short(v['speed'])} ({v['ratio']:,.1f}x)" for v in row["vectors"].values())
+        ours = (_cell(row["vectors"].get(width)) for width in numbers[1:])
         work = f"{row['name']}: {row['work']}"
         table.add_row(work, row["unit"], row["peer"], _short(row["peer_speed"]), *ours)
         if row.get("two_cores"):
             table.caption = f"Two cores run the audit {row['two_cores']:.2f} times as fast as one."
     return console().print(table)
+
+
+def _cell(measured: dict[str, Any] | None) -> str:
+    if not measured:
+        return ""
+    ratios = measured["ratio"], *measured["spread"]
+    return _short(measured["speed"]) + ", {:,.1f}x\n({:,.1f} to {:,.1f})".format(*ratios)
 
 
 def _short(speed: float) -> str:

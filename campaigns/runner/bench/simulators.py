@@ -5,7 +5,7 @@ import platform
 from abc import ABC, abstractmethod
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import unicorn
@@ -79,14 +79,14 @@ class _Recorder(ctypes.Structure):
         ("count", ctypes.c_size_t),
         ("written", ctypes.c_void_p),
         ("start", ctypes.c_uint32),
-        ("state", ctypes.c_uint32 * (3 + len(_REGISTERS))),
+        ("pending", ctypes.c_uint32),
     )
 
 
 class Unicorn(Peer):
-    """Unicorn with a hook of hooks.c, which gives one sample for each instruction."""
+    """Unicorn with the hook of hooks.c, which gives one sample for each instruction."""
 
-    def __init__(self, firmware: Firmware, hook: Literal["written", "all"]) -> None:
+    def __init__(self, firmware: Firmware) -> None:
         engine = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
         engine.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M4)
         super().__init__(firmware, engine)
@@ -96,7 +96,7 @@ class Unicorn(Peer):
         self._recorder = _Recorder(
             self._samples.ctypes.data, _MAX_SAMPLES, 0, self._written.ctypes.data, start
         )
-        if error := getattr(_hooks(), f"hook_{hook}")(engine._uch, ctypes.byref(self._recorder)):
+        if error := _hooks().hook_written(engine._uch, ctypes.byref(self._recorder)):
             raise unicorn.UcError(error)
         self._set_up()
 
