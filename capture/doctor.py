@@ -1,20 +1,18 @@
 """Checks a bench from the compiler to the trigger, and says how to mend what is wrong."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Literal
 
 from leaklab.capture.sources.base import CaptureSettings
 from leaklab.capture.sources.chipwhisperer.bench import Bench
-from leaklab.capture.sources.chipwhisperer.kits import find_kit
 from leaklab.capture.sources.chipwhisperer.library import library, usb_errors
 from leaklab.capture.sources.chipwhisperer.recorder import Recorder
-from leaklab.capture.sources.chipwhisperer.scopes import drive
+from leaklab.capture.sources.chipwhisperer.scopes import kit_of
 from leaklab.capture.sources.instrument import Instrument
 from leaklab.targets.build.firmware import Target
-from leaklab.targets.build.image import Image, bootable_boards, build_image, hardware_of
+from leaklab.targets.build.image import Image, build_image, hardware_of
 from leaklab.targets.build.toolchain import GCC_ADVICE
 from leaklab.targets.cores.boards import DEFAULT_BOARD, load_board
 from leaklab.targets.support.errors import LeaklabError
@@ -23,7 +21,7 @@ __all__ = ["Diagnosis", "Instrument", "diagnose"]
 
 STEPS = ("compiler", "library", "usb", "scope", "target", "capture")
 PROBE, PROBE_MODULUS, PROBE_INPUT = "beea", "fffffffb", {"x": 0x9E3779B9}
-WEAK_SHARE = 1 / 32
+WEAK_SHARE, WEAK_GAIN_DB = 1 / 32, 50
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,8 @@ def diagnose(
         raise LeaklabError("The simulator has no bench to check. Choose virtual or chipwhisperer.")
     if board:
         hardware_of(load_board(board))
-    if instrument.kit:
-        board = board or usual_board(instrument.kit)
+    elif instrument.kit:
+        board = instrument.usual_board()
     found: list[Diagnosis] = []
     try:
         for message in _examine(instrument, board, gain_db):
@@ -53,12 +51,6 @@ def diagnose(
     except LeaklabError as error:
         found.append(Diagnosis(STEPS[len(found)], "failed", str(error)))
     return found + [Diagnosis(step, "skipped", "") for step in STEPS[len(found) :]]
-
-
-def usual_board(kit: str) -> str:
-    family = find_kit(kit).name.removesuffix("-plus")
-    names = [DEFAULT_BOARD, *bootable_boards()]
-    return next((n for n in names if hardware_of(load_board(n)).kit == family), DEFAULT_BOARD)
 
 
 def _examine(instrument: Instrument, board: str | None, gain_db: float | None) -> Iterator[str]:
@@ -71,23 +63,16 @@ def _examine(instrument: Instrument, board: str | None, gain_db: float | None) -
     library()
     yield f"chipwhisperer {version('chipwhisperer')}"
 
-    raw = instrument.open(image.target.board)
-    try:
+    with instrument.open(image.target.board) as raw, usb_errors():
         yield "A scope is open." if instrument.scope != "virtual" else "Virtual, so none is needed."
-        with usb_errors():
-            scope = drive(raw)
-            image = _probe_image(board or usual_board(scope.kit.name))
-            bench = Bench(raw, image)
-            bench.scope.configure(1, gain_db)
-            megahertz = bench.scope.clock_hz / 1e6
-            yield f"{scope.kit.name} ({scope.serial_number}), giving a clock of {megahertz} MHz"
+        bench = Bench(raw, _probe_image(board or kit_of(raw).usual_board()))
+        bench.configure(1, gain_db)
+        scope, megahertz = bench.scope, bench.scope.clock_hz / 1e6
+        yield f"{scope.kit.name} ({scope.serial_number}), giving a clock of {megahertz:.4f} MHz"
 
-            bench.boot()
-            yield f"{bench.board.name} holds the test image, answers, and runs from that clock."
-            yield _trial_capture(bench, gain_db)
-    finally:
-        with suppress(LeaklabError), usb_errors():
-            raw.dis()
+        bench.boot()
+        yield f"{bench.board.name} holds the test image, and answers."
+        yield _trial_capture(bench, gain_db)
 
 
 def _probe_image(board: str) -> Image:
@@ -96,17 +81,23 @@ def _probe_image(board: str) -> Image:
 
 def _trial_capture(bench: Bench, gain_db: float | None) -> str:
     recorder = Recorder(bench, CaptureSettings(gain_db=gain_db, retries=2), PROBE_INPUT)
+    recorder.prepare([PROBE_INPUT])
     codes, run = recorder.record(0, PROBE_INPUT)
+    chosen = recorder.describe().gain_db
     share = (int(codes.max()) - int(codes.min())) / (1 << bench.scope.kit.bits)
     if share == 0:
         raise LeaklabError("The trace is flat. Connect the measuring cable to the target's shunt.")
     modelled = bench.image.simulated().run([PROBE_INPUT])[0].cycles
     message = (
         f"The result is right, in {run.cycles:,} cycles (modelled: {modelled:,}). "
-        f"The signal spans {share:.0%} of the ADC's range."
+        f"The signal spans {share:.0%} of the ADC's range"
+        f"{'' if chosen is None else f', at {chosen:g} dB'}."
     )
-    if share < WEAK_SHARE and bench.scope.kit.gains:
-        message += " That is weak: check the measuring cable, or raise --gain."
+    if chosen is not None and (share < WEAK_SHARE or chosen >= WEAK_GAIN_DB):
+        advice = "" if gain_db is None else ", or raise --gain"
+        message += f" That is weak: check the measuring cable{advice}."
+    if bench.scope.trigger_cycles() is not None:
+        message += " The target runs on the scope's clock."
     if recorder.retries:
         message += f" It took retries: {', '.join(recorder.retries)}."
     return message

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
-from typing import Literal
+from typing import Literal, Self
 
 from leaklab.targets.operations import Operation, Values
 from leaklab.targets.operations.base import SEED
@@ -15,7 +15,7 @@ BLOCK = 256
 """Traces that share one generator."""
 
 SECRETS = 8
-"""Fixed secrets in a simulated test. One alone may give a value just the average weight."""
+"""Fixed secrets in a test. One alone may give a value just the average weight."""
 
 _CANDIDATES = 4  # For each of those.
 _LONGEST_TURN = 128  # Traces before the next secret. The fixed ones among them fill 64 lanes.
@@ -41,6 +41,8 @@ class Plan:
 
     `values` are the given secrets, used in turn, or else the fixed class's one secret. Without
     them, `several` gives the fixed class SECRETS secrets that take turns, and those in `extra`.
+    A turn lasts for many traces, which suits the emulator's lanes. With `alternating` it lasts for
+    one, so that a bench's drift cannot set a secret apart.
     """
 
     operation: Operation
@@ -49,6 +51,13 @@ class Plan:
     values: tuple[int, ...] = ()
     several: bool = False
     extra: tuple[int, ...] = ()
+    alternating: bool = False
+
+    @classmethod
+    def for_capture(cls, operation: Operation, seed: int = 0, fixed: int | None = None) -> Self:
+        """Fixed against random secrets, with several fixed ones unless one is given."""
+        values = () if fixed is None else (fixed,)
+        return cls(operation, seed, values=values, several=True, alternating=True)
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 1 << 64:
@@ -83,11 +92,12 @@ class Plan:
         """The traces numbered from `start` up to `stop`."""
         for first in range(start // BLOCK * BLOCK, stop, BLOCK):
             rng = Random(f"{self.seed} block {first}")
-            groups = [group % 4 for group in range(_SHUFFLE)]
+            groups, earlier = [group % 4 for group in range(_SHUFFLE)], first // 2
             for index in range(first, min(first + BLOCK, stop)):
                 if index % _SHUFFLE == 0:
                     rng.shuffle(groups)
-                trial = self._trial(index, groups[index % _SHUFFLE], rng)
+                trial = self._trial(index, groups[index % _SHUFFLE], earlier, rng)
+                earlier += trial.fixed
                 if index >= start:
                     yield trial
 
@@ -126,9 +136,12 @@ class Plan:
             length *= 2
         return index // length % self.secrets
 
-    def _trial(self, index: int, group: int, rng: Random) -> Trial:
+    def _trial(self, index: int, group: int, earlier: int, rng: Random) -> Trial:
+        """So many `earlier` traces are of the fixed class."""
         operation, fixed = self.operation, self.kind == "fixed-vs-random" and group < 2
-        secret = self._turn(index) if fixed and self.several else 0
+        secret = 0
+        if fixed and self.several:
+            secret = earlier % self.secrets if self.alternating else self._turn(index)
         if fixed:
             inputs = self.fixed_inputs(rng, secret)
         elif self.kind == "given":

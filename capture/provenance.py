@@ -20,6 +20,9 @@ from leaklab.targets.models import LeakageModel, Toggles
 
 Origin = Literal["simulated", "virtual", "measured", "imported"]
 
+SECRET_NUMBER, CLIPPED = "secret_number", "clipped"
+"""Fields of a capture that a t-test must heed."""
+
 
 class _Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", coerce_numbers_to_str=True)
@@ -48,6 +51,9 @@ class Acquisition(_Table):
     clock_hz: int | float | None = None
     serial_number: str | None = None
     lead_cycles: int | None = None
+    latency_samples: int = 0
+    """Of the ADC. The capture began so much later, so the traces are already corrected."""
+    keep_clipped: bool = False
 
     @property
     def windowed(self) -> bool:
@@ -60,6 +66,8 @@ class Inputs(_Table):
 
     kind: str | None = None
     values: tuple[str, ...] = ()
+    secrets: PositiveInt = 1
+    """How many the fixed class has. With several, the field SECRET_NUMBER says which."""
 
 
 class AlignmentStep(BaseModel):

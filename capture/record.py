@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.capture.plan import Plan
-from leaklab.capture.provenance import Inputs
-from leaklab.capture.sources.base import CaptureSettings, Trace
+from leaklab.capture.provenance import CLIPPED, SECRET_NUMBER, Inputs, Provenance
+from leaklab.capture.sources.base import CaptureSettings, Trace, TraceSource, clips
 from leaklab.capture.sources.instrument import Instrument, open_source
 from leaklab.capture.store import Store, StoreWriter
 from leaklab.targets.build.firmware import Target
@@ -29,6 +29,13 @@ COMMIT_SECONDS = 1.0
 COMMIT_SAMPLES = 1 << 24
 
 
+class Recorded(Store):
+    """A store, just after a capture."""
+
+    traces_per_second: float | None = None
+    """Of the traces that this capture added, from the first one on."""
+
+
 def record(
     target: AnyTarget,
     out: str | Path,
@@ -40,7 +47,7 @@ def record(
     resume: bool = False,
     overwrite: bool = False,
     progress: Progress = quiet,
-) -> Store:
+) -> Recorded:
     """Fill the store `out` up to `traces` traces, each with its inputs and its verified result.
 
     By default that is fixed against random secrets, in the simulator. Traces are committed every
@@ -48,13 +55,70 @@ def record(
     """
     if traces < 1:
         raise LeaklabError("The number of traces must be at least 1.")
-    plan = plan or Plan(target.operation)
-    instrument, settings = instrument or Instrument(), settings or CaptureSettings()
-    if resume:
-        instrument = _as_begun(instrument, out)
+    plan = plan or Plan.for_capture(target.operation)
+    choices = plan, instrument or Instrument(), settings or CaptureSettings()
     progress(0, f"Preparing {target.name}")
+    with open_capture(target, out, *choices, resume=resume, overwrite=overwrite) as capture:
+        return capture.fill(traces, progress)
+
+
+class Capture:
+    """A source and the store that it fills."""
+
+    def __init__(self, name: str, plan: Plan, source: TraceSource, writer: StoreWriter) -> None:
+        self._name, self._plan, self._source, self._writer = name, plan, source, writer
+        self._added, self._seconds = 0, 0.0
+
+    def fill(self, traces: int, progress: Progress = quiet) -> Recorded:
+        """Go on until the store has so many. The scope stays as it is for the next time."""
+        writer, source, last = self._writer, self._source, time.perf_counter()
+        progress(min(1, len(writer) / traces), self._label())
+        for batch in _batches(source.traces(self._plan.trials(len(writer), traces))):
+            if batch:
+                writer.append([trace.samples for trace in batch], self._fields(batch))
+            _add(writer.tally, source.take_tally())
+            writer.commit()
+            before, last = last, time.perf_counter()
+            self._added, self._seconds = self._added + len(batch), self._seconds + last - before
+            progress(min(1, len(writer) / traces), self._label())
+        store = Recorded(writer.path)
+        store.traces_per_second = self._speed
+        return store
+
+    @property
+    def _speed(self) -> float | None:
+        return self._added / self._seconds if self._added else None
+
+    def _label(self) -> str:
+        speed = f", {self._speed:,.1f} traces a second" if self._speed else ""
+        return f"Recording {self._name} ({self._source.method}{speed})"
+
+    def _fields(self, batch: list[Trace]) -> dict[str, NDArray[Any]]:
+        fields, settings = _fields(self._plan, batch), self._source.provenance.settings
+        if settings.keep_clipped and settings.adc_bits:
+            flags = [clips(trace.samples, settings.adc_bits) for trace in batch]
+            fields[CLIPPED] = np.array(flags, np.uint8)
+        return fields
+
+
+@contextmanager
+def open_capture(
+    target: AnyTarget,
+    out: str | Path,
+    plan: Plan,
+    instrument: Instrument,
+    settings: CaptureSettings,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Iterator[Capture]:
+    """The store appears once the source has made one trace."""
+    if resume and (begun := provenance_of(out)):
+        plan, instrument, settings = _as_begun(begun, plan, instrument, settings)
     with open_source(target, plan, instrument, settings) as source:
         inputs = Inputs(kind=plan.kind, values=tuple(f"{value:x}" for value in plan.values))
+        if plan.secrets > 1:
+            inputs = inputs.model_copy(update={"secrets": plan.secrets})
         planned: dict[str, Any] = {"seed": plan.seed, "plan": inputs}
         if target.operation.randomness is False:
             planned["randomness"] = False
@@ -63,27 +127,30 @@ def record(
             # The provenance vouches for the code. An ELF file also holds paths, which may change.
             for name in sorted(source.attachments.keys() - Store(out).attachments):
                 writer.attach(name, source.attachments[name])
-            label = f"Recording {target.name} ({source.method})"
-            progress(min(1, len(writer) / traces), label)
-            for batch in _batches(source.traces(plan.trials(len(writer), traces))):
-                if batch:
-                    writer.append([trace.samples for trace in batch], _fields(plan, batch))
-                _add(writer.tally, source.take_tally())
-                writer.commit()
-                progress(min(1, len(writer) / traces), label)
-    return Store(out)
+            yield Capture(target.name, plan, source, writer)
 
 
-def _as_begun(instrument: Instrument, out: str | Path) -> Instrument:
-    """With the store's model, if that was the board's default when the capture began."""
-    with suppress(LeaklabError):  # The writer says what is wrong with the store.
-        model = Store(out).metadata.model
-        simulates = instrument.scope != "chipwhisperer"
-        if not (simulates and isinstance(model, LeakageModel) and model.name in EARLIER_DEFAULTS):
-            return instrument
-        if instrument.model in (None, model.name):
-            return replace(instrument, begun=model)
-    return instrument
+def provenance_of(out: str | Path) -> Provenance | None:
+    """Of a capture that has begun. If there is something else, the writer says what is wrong."""
+    try:
+        return Store(out).metadata
+    except LeaklabError:
+        return None
+
+
+def _as_begun(
+    begun: Provenance, plan: Plan, instrument: Instrument, settings: CaptureSettings
+) -> tuple[Plan, Instrument, CaptureSettings]:
+    """What was chosen for the user stays: the model, the gain and the number of secrets."""
+    model, simulates = begun.model, instrument.scope != "chipwhisperer"
+    earlier = isinstance(model, LeakageModel) and model.name in EARLIER_DEFAULTS
+    if simulates and earlier and model and instrument.model in (None, model.name):
+        instrument = replace(instrument, begun=model)
+    if settings.gain_db is None and instrument.scope != "sim":
+        settings = replace(settings, gain_db=begun.settings.gain_db)
+    if begun.plan and begun.plan.secrets == 1:
+        plan = replace(plan, several=False)
+    return plan, instrument, settings
 
 
 def _batches(traces: Iterator[Trace]) -> Iterator[list[Trace]]:
@@ -112,6 +179,8 @@ def _fields(plan: Plan, batch: list[Trace]) -> dict[str, NDArray[Any]]:
     }
     if plan.kind == "fixed-vs-random":
         fields["classes"] = np.array([not trace.trial.fixed for trace in batch], np.uint8)
+    if plan.secrets > 1:
+        fields[SECRET_NUMBER] = np.array([trace.trial.secret for trace in batch], np.uint8)
     return fields
 
 

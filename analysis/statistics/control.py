@@ -9,7 +9,7 @@ from math import comb, inf
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from leaklab.analysis.signal.cleaning import clean, without_baseline
 from leaklab.analysis.statistics.accumulator import Composite
@@ -31,8 +31,8 @@ class Cleaned(Composite[Moments]):
 
     kind = Moments
 
-    def __init__(self, samples: int, order: int = 2) -> None:
-        self.groups = Groups(samples, order)
+    def __init__(self, samples: int, order: int = 2, secrets: int = 1) -> None:
+        self.groups = Groups(samples, order, secrets)
         self._steps = Moments(samples, 1)  # From each trace to the next.
         self._gain = Moments(samples, 1)
         self._precision = Moments(2 * samples, order)  # Of each block: one over `Clean.noise`.
@@ -43,10 +43,10 @@ class Cleaned(Composite[Moments]):
     def count(self) -> int:
         return self.groups.count
 
-    def update(self, traces: NDArray[Any], fixed: NDArray[np.bool_]) -> None:
+    def update(self, traces: NDArray[Any], fixed: NDArray[np.bool_], secret: ArrayLike = 0) -> None:
         """Add a block of about `cleaning.BLOCK` traces, in the order of their capture."""
         block, label = clean(traces), fixed.astype(np.float32)
-        self.groups.update(block.traces, fixed)
+        self.groups.update(block.traces, fixed, secret=secret)
         self._steps.update(np.diff(block.traces, axis=0))
         self._gain.update(block.gain)
         self._precision.update(1 / block.noise.reshape(1, -1))

@@ -19,7 +19,7 @@ from leaklab.analysis.statistics.family import (
 from leaklab.analysis.statistics.groups import Groups, joined
 from leaklab.analysis.statistics.moments import Moments
 from leaklab.analysis.statistics.verdict import Verdict
-from leaklab.analysis.statistics.welch import Estimate, t_statistic, welch
+from leaklab.analysis.statistics.welch import Estimate, welch
 from leaklab.analysis.statistics.wording import named
 
 __all__ = ["CLASSIC_THRESHOLD", "MIN_TRACES", "POOLED", "T_LIMIT", "Assessment", "Groups"]
@@ -205,8 +205,8 @@ class _OrderTest:
         self.most_disturbed = max(self.most_disturbed, (worst.max(), span[worst.argmax()]))
         self.interleaved = cleaned.interleaving * MAX_BLUNTING > 1
         a, b = self._estimates(cleaned.groups.classes())
-        t = t_statistic(a, b)
-        found = self.criterion.significant(a, b, t) & self.disturbed[here] & ~self.blunted[here]
+        t, significant, _ = self.family.compare(a, b, self._estimates(cleaned.groups.secrets))
+        found = significant & self.disturbed[here] & ~self.blunted[here]
         self.uncovered[here] = np.where(found, bounded(t), 0)
 
     def result(self, leaks_uncleaned: bool) -> OrderResult:

@@ -20,9 +20,7 @@ from leaklab.capture import record as recording
 from leaklab.capture.doctor import Diagnosis, diagnose
 from leaklab.capture.images import Built, build_images
 from leaklab.capture.plan import Plan
-from leaklab.capture.record import CaptureSettings, Instrument
-from leaklab.capture.store import Store
-from leaklab.targets.build.platforms import load_target
+from leaklab.capture.record import CaptureSettings, Instrument, Recorded, provenance_of
 from leaklab.targets.support.errors import LeaklabError
 from leaklab.targets.support.progress import Progress, quiet
 
@@ -47,6 +45,7 @@ def record(
     window: Span = ":",
     samples_per_cycle: int | None = None,
     gain: float | None = None,
+    keep_clipped: bool = False,
     retries: int = 5,
     serial: str | None = None,
     kit: str | None = None,
@@ -54,10 +53,10 @@ def record(
     model: Location | None = None,
     noise: float | None = None,
     progress: Progress = quiet,
-) -> Store:
+) -> Recorded:
     """Record power traces into the store `out`: `leaklab capture`.
 
-    By default they are simulated, with a fixed secret (class 0) against random ones (class 1).
+    By default they are simulated, with eight fixed secrets (class 0) against random ones (class 1).
 
     >>> store = leaklab.record("fast", traces=20, window=(0, 500), out="fast.zarr")
     >>> store.samples[:10].shape, store.fields["classes"].shape
@@ -67,21 +66,21 @@ def record(
     if random + bool(secrets) + (fixed is not None) > 1:
         raise LeaklabError("Choose one of --random, --value and --fixed.")
     instrument = Instrument(scope, str(model) if model else None, noise, kit, faults, serial)
-    settings = CaptureSettings(*bounds(window), samples_per_cycle, gain, retries)
-    loaded = load_target(
+    settings = CaptureSettings(*bounds(window), samples_per_cycle, gain, retries, keep_clipped)
+    loaded = instrument.load(
         target,
+        board,
+        provenance_of(out) if resume else None,
         modulus=modulus,
-        board=board,
         compiler=compiler,
         level=opt,
         randomness=randomness,
     )
-    if fixed is not None:
-        plan = Plan(loaded.operation, seed, values=(number(fixed, "fixed secret"),))
-    elif secrets:
-        plan = Plan(loaded.operation, seed, "given", secrets)
+    if secrets or random:
+        plan = Plan(loaded.operation, seed, "given" if secrets else "random", secrets)
     else:
-        plan = Plan(loaded.operation, seed, "random" if random else "fixed-vs-random")
+        chosen = None if fixed is None else number(fixed, "fixed secret")
+        plan = Plan.for_capture(loaded.operation, seed, chosen)
     return recording.record(
         loaded,
         out,

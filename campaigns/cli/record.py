@@ -19,13 +19,16 @@ Kit = Annotated[
     ),
 ]
 Serial = Annotated[str | None, Option(help="The serial number, to choose among several scopes.")]
-Gain = Annotated[float | None, Option(help="In dB. The Nano's is fixed.", show_default="25")]
+Gain = Annotated[
+    float | None, Option(help="In dB. The Nano's is fixed.", show_default="set from the signal")
+]
 Faults = Annotated[
     list[str] | None,
     Option(
         metavar="KIND[:RATE]",
         help="Inject a fault into this share (0.1) of virtual captures: missed-trigger, clipping, "
-        "overflow, time-out, late-reply, hang, restart, bad-crc, wrong-input or wrong-result.",
+        "overflow, time-out, late-reply, hang, restart, bad-crc, wrong-input, wrong-result or "
+        "unplugged. With crystal or clock-phase, the bench is set up wrongly from the start.",
     ),
 ]
 
@@ -59,6 +62,10 @@ def capture(
         Option(show_default="1 simulated; else the most, up to 4, that needs no joining"),
     ] = None,
     gain: Gain = None,
+    keep_clipped: Annotated[
+        bool,
+        Option("--keep-clipped", help="Keep clipped traces, flagged. They can earn no pass."),
+    ] = False,
     retries: Annotated[int, Option(help="Give up when one capture fails once more than this.")] = 5,
     serial: Serial = None,
     kit: Kit = None,
@@ -72,8 +79,14 @@ def capture(
     from leaklab.capture.store.describe import describe, headline
 
     if as_json:
-        return print_json(describe(store))
+        return print_json(describe(store) | {"traces_per_second": store.traces_per_second})
     print(f"{out}: {headline(store)}")
+    if store.traces_per_second:
+        gain = store.metadata.settings.gain_db
+        at = "" if gain is None else f", with a gain of {gain:g} dB"
+        print(f"Recorded {store.traces_per_second:,.1f} traces a second{at}.")
+    if "clipped" in store.fields and (clipped := int(store.field("clipped").sum())):
+        print(f"{clipped:,} of them are clipped, so the store can show a leak but earn no pass.")
     if counts := store.tally.get("retries"):
         listed = ", ".join(f"{count} {cause}" for cause, count in sorted(counts.items()))
         print(f"Discarded and retried: {listed}. Resets: {store.tally['resets']}.")

@@ -1,6 +1,6 @@
 """Splits a store's traces into the two classes of a t-test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from leaklab.campaigns.results.curves import FIXED_AND_RANDOM
 from leaklab.campaigns.stored.intermediates import AES_SBOX, Intermediate
 from leaklab.capture.formats import read_values
+from leaklab.capture.provenance import CLIPPED, SECRET_NUMBER
 from leaklab.capture.store import Store
 from leaklab.targets.support.errors import LeaklabError
 
 _EXAMPLES = 4096
 _BOOKKEEPING = {"cycles", "desync", "file", "length", "score", "shift", "title", "warp"}
+_BOOKKEEPING |= {CLIPPED, SECRET_NUMBER}
+_MOST_SECRETS = 64
 _HOW = "pass --classes with a field (such as plaintext:0) or a file of one class for each trace"
 
 
@@ -23,6 +26,15 @@ class Classes:
     labels: NDArray[np.int8]  # 0 (fixed), 1 (random), or -1 for a trace that is left out.
     description: str
     names: tuple[str, str] = ("first class", "second class")
+    secret: NDArray[np.int8] | None = None  # Each fixed trace's, where there are several.
+
+    @property
+    def secrets(self) -> int:
+        """How many the fixed class has, as `Groups` counts them."""
+        return 1 if self.secret is None else max(3, int(self.secret.max(initial=0)) + 1)
+
+    def secret_of(self, rows: slice | NDArray[np.intp]) -> NDArray[np.int8]:
+        return np.zeros_like(self.labels[rows]) if self.secret is None else self.secret[rows]
 
     @property
     def interleaved(self) -> bool:
@@ -42,11 +54,12 @@ def find_classes(store: Store, choice: str | Path | ArrayLike | None = None) -> 
     if not isinstance(choice, str | Path | None):
         return _from_values(store, np.asarray(choice), "the array")
     if choice in (None, "classes") and "classes" in store.fields:
-        if store.metadata.origin != "imported":
-            labels = store.field("classes")
-            labels = np.where((labels == 0) | (labels == 1), labels, -1).astype(np.int8)
-            return Classes(labels, "fixed against random, as captured", FIXED_AND_RANDOM)
-        choice = "classes"
+        if store.metadata.origin == "imported":
+            return _with_secrets(store, _from_field(store, Intermediate.parse("classes", store)))
+        labels = store.field("classes")
+        labels = np.where((labels == 0) | (labels == 1), labels, -1).astype(np.int8)
+        captured = Classes(labels, "fixed against random, as captured", FIXED_AND_RANDOM)
+        return _with_secrets(store, captured)
     choice = choice or _suggested(store)
     if isinstance(choice, str) and choice.partition(":")[0] in (*store.fields, AES_SBOX):
         return _from_field(store, Intermediate.parse(choice, store))
@@ -56,6 +69,18 @@ def find_classes(store: Store, choice: str | Path | ArrayLike | None = None) -> 
             f"{', '.join(store.fields) or 'no fields'}"
         )
     return _from_values(store, read_values(choice), Path(choice).name)
+
+
+def _with_secrets(store: Store, split: Classes) -> Classes:
+    """Pooled, several fixed secrets can have the average weight just as one can."""
+    if SECRET_NUMBER not in store.fields:
+        return split
+    numbers = store.field(SECRET_NUMBER).ravel()
+    if len(numbers) != len(store) or not np.isin(numbers, range(_MOST_SECRETS)).all():
+        raise LeaklabError(
+            f"the field {SECRET_NUMBER} must be one number from 0 to {_MOST_SECRETS - 1} a trace"
+        )
+    return replace(split, secret=np.where(split.labels == 0, numbers, 0).astype(np.int8))
 
 
 def _from_values(store: Store, values: NDArray[Any], name: str) -> Classes:

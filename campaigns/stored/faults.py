@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from leaklab.analysis.statistics.moments import Moments
 from leaklab.analysis.statistics.wording import named
+from leaklab.campaigns.stored.classes import Classes
 from leaklab.campaigns.stored.scan import Scan
 from leaklab.campaigns.stored.screening import Screening
 from leaklab.campaigns.stored.views import Selected
@@ -54,4 +55,4 @@ def clipped(store: Store) -> NDArray[np.bool_]:
 
 
 def _screening(store: Store) -> Screening:
-    return Screening(store, (np.arange(len(store)) % 2).astype(np.int8))
+    return Screening(store, Classes((np.arange(len(store)) % 2).astype(np.int8), "by turns"))

@@ -14,6 +14,7 @@ from leaklab.analysis.statistics.control import Cleaned, Instrument
 from leaklab.analysis.statistics.tvla import MAX_BLUNTING, MIN_TRACES
 from leaklab.analysis.statistics.wording import named
 from leaklab.campaigns.checks.instruments import simulated_instrument
+from leaklab.campaigns.stored.classes import Classes
 from leaklab.capture.store import Batch, Store
 from leaklab.targets.support.progress import Share, quiet
 
@@ -27,10 +28,11 @@ _BEYOND_CHANCE = 1000  # Times the repeats that independent samples would give.
 
 
 class Screening:
-    """`labels` are as in `Classes`, and traces that repeat an earlier one are dropped from them."""
+    """Traces that repeat an earlier one are dropped from its copy of the classes' `labels`."""
 
-    def __init__(self, store: Store, labels: NDArray[np.int8], order: int = 2) -> None:
-        self._store, self.labels, self._order = store, labels.copy(), order
+    def __init__(self, store: Store, split: Classes, order: int = 2) -> None:
+        self._store, self._split, self._order = store, split, order
+        self.labels = split.labels.copy()
         self.progress: Share = quiet
         self._low, self._high = np.full(len(store), inf), np.full(len(store), -inf)
         self._fingerprints = np.zeros(len(store), np.int64)
@@ -127,14 +129,15 @@ class Screening:
         return np.concatenate([self._store.read(index, index + 1, window) for index in traces])
 
     def _cleaned(self, samples: range, whole: bool) -> Cleaned:
-        used, cleaned = np.flatnonzero(self.labels >= 0), Cleaned(len(samples), self._order)
+        used, split = np.flatnonzero(self.labels >= 0), self._split
+        cleaned = Cleaned(len(samples), self._order, split.secrets)
         blocks = np.array_split(used, max(1, len(used) // BLOCK))
         blocks = blocks if whole else blocks[:: -(-len(blocks) // _EXCERPT_BLOCKS)]
         window = samples.start, samples.stop
         for done, block in enumerate(blocks, 1):
             runs = np.split(block, np.flatnonzero(np.diff(block) > 1) + 1)
             rows = [self._store.read(int(run[0]), int(run[-1]) + 1, window) for run in runs]
-            cleaned.update(np.concatenate(rows), self.labels[block] == 0)
+            cleaned.update(np.concatenate(rows), self.labels[block] == 0, split.secret_of(block))
             if whole:
                 self.progress(done / len(blocks))
         return cleaned

@@ -23,6 +23,7 @@ from leaklab.campaigns.results.gates import highest_order
 from leaklab.campaigns.results.view import Listing
 from leaklab.campaigns.stored import scan
 from leaklab.campaigns.stored.alignment import alignment_warnings
+from leaklab.campaigns.stored.captures import capture_caveats, capture_gaps
 from leaklab.campaigns.stored.classes import Classes
 from leaklab.campaigns.stored.durations import hidden_delays, timing
 from leaklab.campaigns.stored.growth import Growth
@@ -53,12 +54,13 @@ class StoreSubject:
     ) -> None:
         self._store, self._split, self._order = store, split, highest_order(require)
         self._tested = store if aligned is None else aligned
-        self._screening = Screening(self._tested, split.labels, self._order)
+        self._screening = Screening(self._tested, split, self._order)
         self._growth = Growth(len(store))
         self._lines: Lines | None = None  # Once power has leaked.
         self.growth: dict[str, Any] = {}
         self.traces, self._paired = len(store), Gate.PAIRS in require
-        self.samples = range(0, self._tested.shortest, scan.STATE_BYTES // 512)
+        step = scan.STATE_BYTES // (128 * len(self._empty(0).parts))
+        self.samples = range(0, self._tested.shortest, step)
 
     @property
     def scenarios(self) -> list["StoreSubject"]:
@@ -82,11 +84,12 @@ class StoreSubject:
     def selection(self) -> Selection | None:
         if not self._paired:
             return None
+        parts = len(self._empty(0).parts)
         if self._tested.shortest <= MAX_SAMPLES:
-            return Selection(np.arange(self._tested.shortest), 4)
+            return Selection(np.arange(self._tested.shortest), parts)
         widest = np.argsort(-self._screening.spread(), kind="stable")[:MAX_SAMPLES]
         advice = "Choose a window with --prepare crop=A:B."
-        return Selection(np.sort(widest), 4, "those that vary most", advice)
+        return Selection(np.sort(widest), parts, "those that vary most", advice)
 
     def batches(
         self, traces: range, samples: NDArray[np.int64], threads: int | None = 1
@@ -94,7 +97,8 @@ class StoreSubject:
         labels, half = self._screening.labels, self._late
         if half is None:
             half = np.where(labels == 0, np.cumsum(labels == 0), np.cumsum(labels == 1)) % 2 == 0
-        parts, used = Groups(0).places(labels == 0, half), np.flatnonzero(labels >= 0)
+        parts = self._empty(0).places(labels == 0, half, self._split.secret_of(slice(None)))
+        used = np.flatnonzero(labels >= 0)
         window = int(samples[0]), int(samples[-1]) + 1
         step = self._tested.batch_size(window[1] - window[0])
         for rows in filter(len, np.array_split(used, 1 + len(used) * len(samples) // _PAIRED)):
@@ -164,15 +168,19 @@ class StoreSubject:
             late[members[len(members) // 2 :]] = True
         return late
 
+    def _empty(self, samples: int) -> Groups:
+        return Groups(samples, self._order, self._split.secrets)
+
     def _groups(self, samples: range, progress: Share) -> Groups:
         labels, late = self._screening.labels, self._late
-        groups, window = Groups(len(samples), self._order), (samples.start, samples.stop)
+        groups, window = self._empty(len(samples)), (samples.start, samples.stop)
         for batch in scan.Scan(self._tested, window, progress, self._growth.stops).batches(window):
             self._screening.update(batch, samples.start)
             used = labels[batch.rows] >= 0
             rows = batch.samples if used.all() else batch.samples[used]
             half = None if late is None else late[batch.rows][used]
-            groups.update(rows, labels[batch.rows][used] == 0, half)
+            secret = self._split.secret_of(batch.rows)[used]
+            groups.update(rows, labels[batch.rows][used] == 0, half, secret)
             if batch.rows.stop in self._growth.stops:
                 self._growth.update(groups)
         return groups
@@ -196,10 +204,12 @@ class StoreSubject:
         store, findings, peaks = self._tested, [], {}
         caveats = [window.message for window in self._windows()]
         if assessment.verdict == "leak" and (lines := store_lines(store)):
-            self._lines, peaks = lines, blame_peaks(assessment, [lines.pcs_at])
+            self._lines, peaks = lines, blame_peaks(assessment, [lines.pcs_from], lines.response)
             findings = rank_lines(assessment, lines.source, peaks)
             caveats.append(lines.caveat)
+        caveats += capture_caveats(self._store, self._split)
         gaps = [*self._screening.gaps(), *hidden_delays(store, self._split.labels)]
+        gaps += capture_gaps(self._store, self._split)
         gaps += [doubt for step in store.metadata.preparation for doubt in step.doubts]
         if assessment.verdict != "pass":
             caveats += gaps  # The judge gives them only as the reason against a pass.
@@ -223,6 +233,8 @@ def _notes(traces: Store, split: Classes, interleaved: bool) -> Iterator[str]:
         f"{headline(traces)}. Classes: {split.description}, "
         f"with {sizes[0]:,} traces in the first (fixed) and {sizes[1]:,} in the second (random)."
     )
+    if split.secrets > 1:
+        yield f"The fixed class has {split.secrets} secrets, which are tested each and together."
     if sizes[2]:
         yield f"{sizes[2]:,} traces are of neither class, and were left out."
     if not interleaved:

@@ -21,6 +21,7 @@ class CaptureSettings:
     samples_per_cycle: int | None = None
     gain_db: float | None = None
     retries: int = 5
+    keep_clipped: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.first_cycle < (1 << 32 if self.stop_cycle is None else self.stop_cycle):
@@ -38,6 +39,11 @@ class CaptureSettings:
                 f"but a call ended after {cycles:,}. Choose an earlier --window."
             )
         return range(self.first_cycle, min(cycles, self.stop_cycle or cycles))
+
+
+def clips(codes: NDArray[Any], bits: int) -> bool:
+    """Whether a sample lies at either end of an ADC's range."""
+    return bool(codes.min() == 0 or codes.max() == (1 << bits) - 1)
 
 
 class Trace(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from leaklab.capture.plan import Plan, Trial
@@ -10,15 +11,16 @@ from leaklab.capture.provenance import Acquisition, Provenance
 from leaklab.capture.sources.base import CaptureSettings, Trace, TraceSource
 from leaklab.capture.sources.chipwhisperer.bench import Bench
 from leaklab.capture.sources.chipwhisperer.kits import find_kit
-from leaklab.capture.sources.chipwhisperer.library import connect, library, usb_errors
+from leaklab.capture.sources.chipwhisperer.library import connect, disconnect, library, usb_errors
 from leaklab.capture.sources.chipwhisperer.recorder import Recorder
+from leaklab.capture.sources.chipwhisperer.scopes import kit_of
 from leaklab.capture.sources.rtl import RtlSimulator
 from leaklab.capture.sources.simulator import Simulator
 from leaklab.capture.store.lines import ELF, PATH, common_path
 from leaklab.targets.build.firmware import Target, build
 from leaklab.targets.build.image import Image, build_image, hardware_of
-from leaklab.targets.build.platforms import AnyTarget
-from leaklab.targets.cores.boards import Board
+from leaklab.targets.build.platforms import AnyTarget, load_target
+from leaklab.targets.cores.boards import DEFAULT_BOARD, Board, board_names, load_board
 from leaklab.targets.emulator.device import Device
 from leaklab.targets.emulator.follow import follow
 from leaklab.targets.models import LeakageModel, Toggles, load_model, with_noise
@@ -60,16 +62,41 @@ class Instrument:
             return with_noise(self.begun, self.noise)
         return load_model(self.model or board.model, self.noise)
 
-    def open(self, board: Board, seed: int = 0) -> Any:
-        """The library's scope object, or a virtual one with `board` as its target."""
+    def load(
+        self, name: str | Path, board: str | Path | None, begun: Provenance | None, **build: Any
+    ) -> AnyTarget:
+        """As `load_target`. Where nobody names a board, the store or else the scope tells it."""
+        target = load_target(name, board=board, **build)
+        if self.scope == "sim" or not (isinstance(target, Target) and target.assumed):
+            return target
+        usual = begun.board if begun and begun.board in board_names() else self.usual_board()
+        return load_target(name, board=usual, **build) if usual else target
+
+    def usual_board(self) -> str | None:
+        """The target that the scope is sold with. A real scope is asked what it is."""
         if self.scope == "chipwhisperer":
-            return connect(self.serial)
+            with self.open(load_board(DEFAULT_BOARD)) as raw:
+                return kit_of(raw).usual_board()
+        return find_kit(self.kit).usual_board() if self.kit else None
+
+    @contextmanager
+    def open(self, board: Board, seed: int = 0) -> Iterator[Any]:
+        """The library's scope object, or a virtual one with `board` as its target."""
+        raw = connect(self.serial) if self.scope == "chipwhisperer" else self._virtual(board, seed)
+        try:
+            yield raw
+        finally:
+            disconnect(raw)
+
+    def _virtual(self, board: Board, seed: int) -> Any:
         library()
-        from leaklab.capture.sources.virtual.faults import random_faults
+        from leaklab.capture.sources.virtual.faults import lasting_defects, random_faults
         from leaklab.capture.sources.virtual.scope import VirtualScope
 
-        kit, faults = self.kit or hardware_of(board).kit, random_faults(self.faults or (), seed)
-        return VirtualScope(find_kit(kit), board, self.leakage(board), seed=seed, faults=faults)
+        kit, texts = find_kit(self.kit or hardware_of(board).kit), self.faults or ()
+        faults, defects = random_faults(texts, seed), lasting_defects(texts)
+        model = self.leakage(board)
+        return VirtualScope(kit, board, model, seed=seed, faults=faults, defects=defects)
 
 
 @contextmanager
@@ -92,15 +119,12 @@ def open_source(
         image.check_stack(inputs[0])
         path = common_path(image.simulated(), inputs, model.delay if model else 0)
         _check_classes(Device(image.firmware), plan)
-    raw = instrument.open(target.board, plan.seed)
-    try:
+    with instrument.open(target.board, plan.seed) as raw:
         with usb_errors():
             recorder = Recorder(Bench(raw, image), settings, inputs[0])
+            recorder.prepare(inputs)
             recorder.record(0, inputs[0])
         yield _recorded(recorder, image, model, path)
-    finally:
-        with suppress(LeaklabError), usb_errors():
-            raw.dis()
 
 
 def _simulated(
@@ -108,6 +132,8 @@ def _simulated(
 ) -> TraceSource:
     if settings.gain_db is not None:
         raise LeaklabError("--gain does not apply to --scope sim, which has no gain.")
+    if settings.keep_clipped:
+        raise LeaklabError("--keep-clipped does not apply to --scope sim, which discards nothing.")
     rate, first, stop = settings.samples_per_cycle or 1, settings.first_cycle, settings.stop_cycle
     taken = Acquisition(scope="sim", samples_per_cycle=rate, first_cycle=first, stop_cycle=stop)
     simulator: Simulator | RtlSimulator
@@ -145,8 +171,7 @@ def _recorded(
 
     def traces(trials: Iterable[Trial]) -> Iterator[Trace]:
         with usb_errors():
-            for trial in trials:
-                codes, run = recorder.record(trial.index, trial.inputs)
+            for trial, run, codes in recorder.records(trials):
                 simulated.confirm(trial.inputs, run.outputs, run.returned, run.cycles)
                 yield Trace(trial, run, codes)
 

@@ -14,7 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.capture.store import Store
+from leaklab.targets.cores.boards import DEFAULT_BOARD, board_names, load_board
 from leaklab.targets.emulator.device import Device
+from leaklab.targets.models import LeakageModel, load_model
 from leaklab.targets.operations import Values
 from leaklab.targets.program.elf import Program
 from leaklab.targets.program.source import SourceMap
@@ -48,10 +50,19 @@ class Lines:
     source: SourceMap
     caveat: str
     """Why the lines are only approximate, or nothing."""
+    response: Sequence[float]
+    """How a leak spills over the samples from its onset on."""
+    _onset_cycles: int
+    """By which that onset comes before its place in the path."""
     _path: bytes
     _first_cycle: int
     _samples_per_cycle: int
     _stretch: float
+
+    def pcs_from(self, onsets: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The instruction behind each `response` that begins at one of these samples."""
+        rate = self._samples_per_cycle
+        return self.pcs_at(onsets + self._onset_cycles * rate + (rate - 1) // 2)
 
     def pcs_at(self, samples: NDArray[np.int64]) -> NDArray[np.int64]:
         """The instruction behind each of these samples, or -1 for none."""
@@ -89,7 +100,16 @@ def store_lines(store: Store) -> Lines | None:
             "Source lines come from modelled timing; a peak may lie a few cycles from its line."
         )
     first, rate = settings.first_cycle, settings.samples_per_cycle or 1
-    return Lines(source, caveat, path, first, rate, modelled / max(measured, 1))
+    # Only a simulation knows its model, and has its path moved by that model's delay.
+    known = store.metadata.model
+    model = known if isinstance(known, LeakageModel) else _usual_model(store.metadata.board)
+    onset, stretch = model.lead + (model.delay if known else 0), modelled / max(measured, 1)
+    return Lines(source, caveat, model.response(rate), onset, path, first, rate, stretch)
+
+
+def _usual_model(board: str | None) -> LeakageModel:
+    """A store never names a file to read, so a board that is not built in gets the default's."""
+    return load_model(load_board(board if board in board_names() else DEFAULT_BOARD).model)
 
 
 def _unpack(path: bytes) -> Iterator[NDArray[np.uint32]]:

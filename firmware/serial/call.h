@@ -15,6 +15,9 @@ struct outcome {
     uint32_t cycles; /* beyond those of an empty function, or CYCLES_UNKNOWN */
 };
 
+/* Does nothing for 200,000 cycles or so. */
+function call_idle;
+
 struct outcome call_counted(function *callee, const uint32_t arguments[MAX_ARGUMENTS],
                             struct trigger trigger);
 

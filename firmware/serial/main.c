@@ -195,6 +195,16 @@ static enum status outcome(const struct request *request)
     return reply(&last_call, sizeof last_call);
 }
 
+/* The scope times this trigger too, which shows whether both count the same clock. */
+static enum status pulse(const struct request *request)
+{
+    (void)request;
+    struct trigger trigger;
+    board_trigger(0, &trigger);
+    uint32_t cycles = call_counted(call_idle, arguments, trigger).cycles;
+    return reply(&cycles, sizeof cycles);
+}
+
 static enum status list_commands(const struct request *request);
 
 static const struct {
@@ -211,6 +221,7 @@ static const struct {
     {'x', 8, 8, execute},
     {'o', 0, 0, outcome},
     {'f', 3, 3, fetch},
+    {'t', 0, 0, pulse},
 };
 enum { HANDLERS = sizeof handlers / sizeof *handlers };
 

@@ -81,3 +81,13 @@ call_trampoline:
 call_nothing:
     bx      lr
     .size call_nothing, . - call_nothing
+
+    .global call_idle
+    .type call_idle, %function
+call_idle:
+    movs    r0, #1
+    lsls    r0, r0, #16
+1:  subs    r0, #1
+    bne     1b
+    bx      lr
+    .size call_idle, . - call_idle

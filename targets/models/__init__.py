@@ -160,6 +160,13 @@ class LeakageModel(Document):
         spans = [range(k * phases // rate, -(-(k + 1) * phases // rate)) for k in range(rate)]
         return [(max(it, key=lambda at: max(response[at::phases], default=0)), 1) for it in spans]
 
+    def response(self, rate: int) -> list[float]:
+        """How an event shows at `rate` samples a cycle, from `lead` cycles before its own."""
+        phases, sampled = self.samples_per_cycle, self.sampled(rate)
+        whole = [*self._response, *[0.0] * (-len(self._response) % phases)]
+        cycles = range(0, len(whole), phases)
+        return [whole[at + phase] * gain for at in cycles for phase, gain in sampled]
+
     @property
     def _response(self) -> list[float]:
         """Of all terms together, in each sample."""

@@ -76,7 +76,8 @@ def test_another_board_than_assumed(monkeypatch):
 def test_a_signal_that_is_weak_or_flat(monkeypatch):
     assert "raise --gain" in diagnose(Instrument("virtual"), gain_db=0)[-1].message
     plug_in(monkeypatch, "stm32f3", "lite")
-    monkeypatch.setattr(adc.Recording, "__call__", lambda self, *_: vars(self).update(triggered=1))
+    recording = adc.Recording.__call__
+    monkeypatch.setattr(adc.Recording, "__call__", lambda self, at, it: recording(self, at, 0 * it))
     assert "measuring cable" in failure(diagnose(HARDWARE))
 
 

@@ -194,7 +194,7 @@ def test_other_commands_run_a_program_or_refuse_it(tmp_path):
     path = program(tmp_path, DRAW + "out = equal(key);")
     assert leaklab.run(path, 1)[0].result == 0
     store = leaklab.record(path, tmp_path / "x.zarr", traces=32)
-    assert len({row.tobytes() for row in store.fields["inputs/leaklab_seed"][:]}) == 17
+    assert len({row.tobytes() for row in store.fields["inputs/leaklab_seed"][:]}) == 16 + 8
     with pytest.raises(LeaklabError, match="not on this host"):
         leaklab.timing(path)
     with pytest.raises(LeaklabError, match="not on a board"):

@@ -38,7 +38,7 @@ def test_every_scope_records_the_same_inputs_results_and_cycles(tmp_path):
         np.testing.assert_array_equal(simulated.field(field), virtual.field(field))
     secrets = numbers(virtual, "inputs/x")
     assert numbers(virtual, "outputs/out") == [pow(x, -1, int(SMALL, 16)) for x in secrets]
-    assert len({x for x, c in zip(secrets, virtual.field("classes"), strict=True) if c == 0}) == 1
+    assert len({x for x, c in zip(secrets, virtual.field("classes"), strict=True) if c == 0}) == 8
 
     rate = virtual.provenance["settings"]["samples_per_cycle"]
     np.testing.assert_array_equal(virtual.lengths(), rate * virtual.field("cycles"))
@@ -64,7 +64,12 @@ def test_resuming_ends_with_the_same_store(tmp_path, name, modulus, instrument):
     record(target, tmp_path / "whole", 9, instrument=instrument)
     for traces in (4, 9):
         record(target, tmp_path / "parts", traces, instrument=instrument, resume=True)
-    assert files(tmp_path / "parts") == files(tmp_path / "whole")
+    parts, whole = files(tmp_path / "parts"), files(tmp_path / "whole")
+    differing = {path.parts[0] for path in parts | whole if parts.get(path) != whole.get(path)}
+    assert differing <= ({"samples"} if instrument.scope == "virtual" else set())
+    # A call overwrites what the last one left on the stack, which the first after a break lacks.
+    pairs = zip(Store(tmp_path / "parts"), Store(tmp_path / "whole"), strict=True)
+    assert {index for index, (a, b) in enumerate(pairs) if (a != b).any()} <= {4}
     with pytest.raises(LeaklabError, match="first_cycle"):
         record(
             target,
@@ -129,8 +134,8 @@ def test_the_report_names_the_line_that_touches_the_secret(tmp_path, monkeypatch
         "plan": Plan(target.operation, values=(0,)),
         "settings": CaptureSettings(1001, 4500, 4),
     }
-    store = record(target, tmp_path / "store", 200, instrument=instrument, **choices)
-    findings = assess_store(store).results[0].checks["power"].findings
+    store = record(target, tmp_path / "store", 100, instrument=instrument, **choices)
+    findings = assess_store(store).results[0].findings("power1")
     assert [(finding.file[-7:], finding.line) for finding in findings] == [("leaky.c", 6)]
 
 
@@ -174,6 +179,8 @@ def test_the_command_takes_given_or_random_secrets(tmp_path, capsys):
         ("--scope virtaul", "Did you mean virtual?"),
         ("--fault hang", "--fault does not apply to --scope sim"),
         ("--gain 20", "--gain does not apply"),
+        ("--keep-clipped", "--keep-clipped does not apply"),
+        ("--scope virtual --fault clock-phase", "Only a Nano"),
         ("--scope chipwhisperer --noise 1", "--noise does not apply"),
         ("--scope virtual --kit lit", "Did you mean lite?"),
         ("--scope virtual --board m4", "can only be simulated"),

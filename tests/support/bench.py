@@ -17,6 +17,7 @@ from leaklab.targets.models import load_model
 
 SMALL = "fffffffb"
 """A prime at which the inversions fit one buffer."""
+LOAD_LINE = 12
 
 
 @pytest.fixture(autouse=True)
@@ -30,10 +31,10 @@ def image_of(name="by", board="stm32f3", modulus=SMALL, **options):
     return build_image(Target.load(name, board=board, modulus=modulus, **options))
 
 
-def virtual_scope(image, kit=None, faults=(), noise=0):
+def virtual_scope(image, kit=None, faults=(), noise=0, defects=None):
     board = image.target.board
     kit = KITS[kit or {"stm32f0": "nano", "sam4s": "husky"}.get(board.hardware.chip, "lite")]
-    return VirtualScope(kit, board, load_model("default", noise), faults=faults)
+    return VirtualScope(kit, board, load_model("default", noise), faults=faults, defects=defects)
 
 
 def inputs_for(image, seed=0):
@@ -41,6 +42,19 @@ def inputs_for(image, seed=0):
     return operation.inputs(operation.random_secret(rng), rng)
 
 
-def recorder_of(image, kit=None, faults=(), **settings):
-    bench = Bench(virtual_scope(image, kit, faults), image)
+def recorder_of(image, kit=None, faults=(), defects=None, **settings):
+    bench = Bench(virtual_scope(image, kit, faults, defects=defects), image)
     return Recorder(bench, CaptureSettings(**settings), inputs_for(image))
+
+
+def byte_load(folder, code="ldrb r3, [r0]"):
+    """The manifest of a short call that loads its secret byte on line LOAD_LINE, among no-ops."""
+    start = [".syntax unified", ".thumb", ".global f", ".type f, %function", "f: movs r3, #0"]
+    (folder / "load.S").write_text(
+        "\n".join([*start, *["nop"] * 6, code, *["nop"] * 12, "bx lr\n"])
+    )
+    (folder / "load.toml").write_text(
+        'function = "f"\nsources = ["load.S"]\n'
+        'arguments = [{name = "k", role = "secret", bytes = 1}]\n'
+    )
+    return folder / "load.toml"

@@ -28,8 +28,16 @@ class Bench:
         self.board = image.target.board
         self.scope = drive(raw)
         self.scope.start(hardware_of(self.board).clock_hz)
-        self.device: Client = SerialTarget(Link(cw.target(raw, cw.targets.SimpleSerial2)), image)
+        self._port = cw.target(raw, cw.targets.SimpleSerial2)
+        self.device: Client = SerialTarget(Link(self._port), image)
         self.link = self.device.link
+        self._cycles_per_bit = hardware_of(self.board).clock_hz / self._port.baud
+
+    def configure(self, samples_per_cycle: int, gain_db: float | None) -> float | None:
+        """As `Scope.configure`. The target's baud rate follows the clock that it really gets."""
+        gain_db = self.scope.configure(samples_per_cycle, gain_db)
+        self._port.baud = round(self.scope.clock_hz / self._cycles_per_bit)
+        return gain_db
 
     def reset(self) -> None:
         self.scope.hold_reset(True)

@@ -49,3 +49,7 @@ class Client(ABC):
     @abstractmethod
     def finish(self, tag: int, seconds: float) -> Reply:
         """Wait for the call that was started with `tag`."""
+
+    def pulse(self, seconds: float) -> int | None:
+        """Make a long, idle call under the trigger, and give its cycles. None if it cannot."""
+        return None

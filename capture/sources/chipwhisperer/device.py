@@ -103,6 +103,10 @@ class SerialTarget(Client):
         counted = None if cycles == CYCLES_UNKNOWN else cycles + self._image.return_cycles
         return Reply(returned, outputs, counted)
 
+    def pulse(self, seconds: float) -> int:
+        self.link.send("t")
+        return int.from_bytes(self.link.receive(4, seconds), "little") + self._image.return_cycles
+
     def _identity_after(self, reset: Callable[[], None]) -> Identity | None:
         reset()
         try:

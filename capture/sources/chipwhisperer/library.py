@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from leaklab.targets.support.errors import LeaklabError, MissingExtraError
@@ -12,6 +12,10 @@ USB_RULES = (
     'SUBSYSTEMS=="usb", ATTRS{idVendor}=="2b3e", TAG+="uaccess" '
     "in /etc/udev/rules.d/50-newae.rules, then plug the scope in again."
 )
+
+
+class ScopeLostError(LeaklabError):
+    """The scope is not on USB, and may come back."""
 
 
 def library() -> Any:
@@ -32,9 +36,15 @@ def connect(serial_number: str | None = None) -> Any:
     try:
         return cw.scope(sn=serial_number)
     except Exception as error:  # The library raises OSError, Warning and libusb's own errors.
-        raise LeaklabError(
+        raise ScopeLostError(
             f"Cannot open a ChipWhisperer: {' '.join(str(error).split())}\n{_remedy(str(error))}"
         ) from None
+
+
+def disconnect(raw: Any) -> None:
+    """Also of a scope that has been unplugged."""
+    with suppress(ScopeLostError), usb_errors():
+        raw.dis()
 
 
 def _remedy(message: str) -> str:
@@ -57,6 +67,6 @@ def usb_errors() -> Iterator[None]:
     try:
         yield
     except (USBError, OSError) as error:
-        raise LeaklabError(
+        raise ScopeLostError(
             f"Lost the ChipWhisperer: {error}. Plug it in again; --resume continues a capture."
         ) from None

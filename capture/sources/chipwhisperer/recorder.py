@@ -3,14 +3,17 @@
 import struct
 import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
+from leaklab.capture.plan import Trial
 from leaklab.capture.provenance import Acquisition
-from leaklab.capture.sources.base import CaptureSettings
+from leaklab.capture.sources.base import CaptureSettings, Trace, clips
+from leaklab.capture.sources.chipwhisperer.adjustment import adjust, check_clock
 from leaklab.capture.sources.chipwhisperer.bench import Bench
 from leaklab.capture.sources.chipwhisperer.client import Reply
 from leaklab.capture.sources.chipwhisperer.link import ACK
@@ -24,6 +27,8 @@ T = TypeVar("T")
 
 PREFERRED_SAMPLES_PER_CYCLE = 4
 SHORTEST_WAIT = 2.0
+PILOT_TRACES, PILOT_SAMPLES = 8, 20_000
+"""The gain is set on so many traces, or on fewer that have so many samples."""
 SCOPE_CAUSES = (Fault.MISSED_TRIGGER, Fault.CLIPPING, Fault.OVERFLOW)
 
 
@@ -39,16 +44,29 @@ class Recorder:
         self._is_set_up = False
         self._allowance = 0
         """The cycles that a capture provides for: the longest call so far, or a little more."""
+        self._trigger_overhead: float | None = None
+        """The cycles by which a trigger outlasts its call. Without them, no segments are taken."""
 
-        self._scope.configure(settings.samples_per_cycle or 1, settings.gain_db)
+        bench.configure(1, settings.gain_db)
         bench.boot()
-        self._allowance = self._retry(0, 0, partial(self._run_unarmed, pilot)).cycles
+        self._allowance = self._retry(0, 0, partial(self._run, pilot)).cycles
         rate = settings.samples_per_cycle or self._best_rate()
-        self._gain_db = self._scope.configure(rate, settings.gain_db)
-        bench.reset()
-        self._is_set_up = False
+        self._gain_db = bench.configure(rate, settings.gain_db)
+        self._reset()
         if self._window_cycles() > self._scope.reach(self._lead + settings.first_cycle):
             self._refuse_randomised(pilot)
+
+    def prepare(self, pilots: Sequence[Values]) -> None:
+        """Check the target's clock, and choose a gain or a phase at which `pilots` do not clip."""
+        self._trigger_overhead = self._retry(0, 0, lambda _, __: check_clock(self._bench))
+        samples = self._window_cycles() * self._scope.samples_per_cycle
+        pilots = pilots[: min(PILOT_TRACES, -(-PILOT_SAMPLES // samples))]
+
+        def sample() -> Codes:
+            return np.concatenate([self._joined(0, inputs, True)[0] for inputs in pilots])
+
+        if self._settings.gain_db is None:
+            self._gain_db = adjust(self._scope, sample, self._reset)
 
     def describe(self) -> Acquisition:
         """The settings in force."""
@@ -62,6 +80,8 @@ class Recorder:
             first_cycle=self._settings.first_cycle,
             stop_cycle=self._settings.stop_cycle,
             lead_cycles=self._lead,
+            latency_samples=self._scope.kit.latency,
+            keep_clipped=self._settings.keep_clipped,
         )
 
     def take_tally(self) -> dict[str, Any]:
@@ -73,26 +93,85 @@ class Recorder:
     def method(self) -> str:
         """How the longest call so far is recorded."""
         cycles = self._window_cycles()
+        if self._segments > 1:
+            return f"in segments, {self._segments} calls to a buffer"
         if cycles <= self._scope.buffer_cycles:
             return "in one buffer"
         if self._scope.streams:
             return "streamed"
         return f"joined from about {-(-cycles // self._scope.buffer_cycles)} runs"
 
+    def records(self, trials: Iterable[Trial]) -> Iterator[Trace]:
+        """As `record`, with several calls in one capture where the scope takes segments."""
+        remaining = iter(trials)
+        while batch := list(islice(remaining, self._segments)):
+            taken = self._segmented(batch) if len(batch) > 1 else {}
+            for trial in batch:
+                codes, run = taken.get(trial.index) or self.record(trial.index, trial.inputs)
+                yield Trace(trial, run, codes)
+
     def record(self, index: int, inputs: Values) -> tuple[Codes, Run]:
         """The trace of the window, in raw ADC codes. `index` makes its requests unique."""
+        return self._joined(index, inputs, self._settings.keep_clipped)
+
+    def _joined(self, index: int, inputs: Values, may_clip: bool) -> tuple[Codes, Run]:
+        def piece(first: int) -> tuple[Codes, Run]:
+            return self._retry(index, first, partial(self._capture, inputs, first, may_clip))
+
         first = self._settings.first_cycle
-        codes, run = self._retry(index, first, partial(self._capture, inputs, first))
+        codes, run = piece(first)
         pieces, stop = [codes], self._stop(run.cycles)
         while (first := first + len(codes) // self._scope.samples_per_cycle) < stop:
             self._refuse_randomised(inputs)
-            codes, again = self._retry(index, first, partial(self._capture, inputs, first))
+            codes, again = piece(first)
             if again != run:
                 raise self._cannot_join("two runs on the same input differ in cycles or output")
             pieces.append(codes)
         return np.concatenate(pieces), run
 
-    def _capture(self, inputs: Values, first: int, tag: int, seconds: float) -> tuple[Codes, Run]:
+    @property
+    def _segments(self) -> int:
+        known = self._trigger_overhead is not None
+        return self._scope.most_segments(self._window_cycles()) if known else 1
+
+    def _segmented(self, trials: Sequence[Trial]) -> dict[int, tuple[Codes, Run]]:
+        """The sound traces of one capture, by index. After any fault there are none."""
+        try:
+            rows, runs = self._capture_segments(trials)
+        except CaptureError as failed:
+            self.retries[self._recover(failed.cause)] += 1
+            return {}
+        high, rate = self._scope.trigger_cycles() or 0, self._scope.samples_per_cycle
+        expected = sum(run.cycles + (self._trigger_overhead or 0) for run in runs)
+        if abs(high - expected) > len(runs) / rate:
+            # The code moves the trigger itself, so a segment may belong to another call.
+            self._trigger_overhead = None
+            return {}
+        taken = {}
+        for trial, row, run in zip(trials, rows, runs, strict=True):
+            self._provide_for(run)
+            needed = len(self._settings.window(run.cycles)) * rate
+            if not self._settings.keep_clipped and clips(row[:needed], self._scope.kit.bits):
+                self.retries[Fault.CLIPPING] += 1
+            elif needed <= len(row):
+                taken[trial.index] = row[:needed], run
+        return taken
+
+    def _capture_segments(self, trials: Sequence[Trial]) -> tuple[Codes, list[Run]]:
+        scope, first, seconds = self._scope, self._settings.first_cycle, self._timeout(0)
+        self._set_up()
+        scope.arm(self._lead + first, self._window_cycles(), seconds, len(trials))
+        try:
+            runs = [self._run(it.inputs, _tag(it.index, first, 0), seconds) for it in trials]
+        finally:
+            captured = scope.wait()  # Nothing else disarms it.
+        if not captured:
+            raise CaptureError(Fault.MISSED_TRIGGER)
+        return scope.codes(), runs
+
+    def _capture(
+        self, inputs: Values, first: int, may_clip: bool, tag: int, seconds: float
+    ) -> tuple[Codes, Run]:
         """As much of the window from cycle `first` as one capture holds."""
         scope, device = self._scope, self._bench.device
         reach = scope.reach(self._lead + first)
@@ -102,8 +181,7 @@ class Recorder:
             device.start(tag, scope.arm(self._lead + first, provided, seconds))
             captured = scope.wait()
             run = self._verified(inputs, device.finish(tag, seconds))
-            if run.cycles > self._allowance:
-                self._allowance = run.cycles + run.cycles // 8
+            self._provide_for(run)
             needed = min(reach, self._stop(run.cycles) - first)
             if needed <= provided:
                 break
@@ -111,12 +189,16 @@ class Recorder:
             raise self._cannot_join("two runs on the same input differ in cycles")
         if not captured:
             raise CaptureError(Fault.MISSED_TRIGGER)
-        codes = scope.codes()[: needed * scope.samples_per_cycle]
-        if scope.clips(codes):
+        codes = scope.codes()[0, : needed * scope.samples_per_cycle]
+        if not may_clip and clips(codes, scope.kit.bits):
             raise CaptureError(Fault.CLIPPING)
         return codes, run
 
-    def _run_unarmed(self, inputs: Values, tag: int, seconds: float) -> Run:
+    def _provide_for(self, run: Run) -> None:
+        if run.cycles > self._allowance:
+            self._allowance = run.cycles + run.cycles // 8
+
+    def _run(self, inputs: Values, tag: int, seconds: float) -> Run:
         self._bench.device.load(inputs)
         self._bench.device.start(tag)
         return self._verified(inputs, self._bench.device.finish(tag, seconds))
@@ -135,17 +217,23 @@ class Recorder:
     def _retry(self, index: int, first: int, attempt: Callable[[int, float], T]) -> T:
         """Try until nothing goes wrong. Each attempt has its own tag, and a longer time-out."""
         for failures in range(self._settings.retries + 1):
-            tag = zlib.crc32(struct.pack("<QQQ", index, first, failures))
             try:
-                if not self._is_set_up:
-                    self._bench.device.set_up(self._timeout(None))
-                    self._is_set_up = True
-                return attempt(tag, self._timeout(failures))
+                self._set_up()
+                return attempt(_tag(index, first, failures), self._timeout(failures))
             except CaptureError as failed:
                 cause = self._recover(failed.cause)
                 self.retries[cause] += 1
         error = FirmwareError if cause in (Fault.WRONG_RESULT, Fault.HANG) else LeaklabError
         raise error(f"Trace {index} failed {failures + 1} times ({cause}). {REMEDIES[cause]}")
+
+    def _set_up(self) -> None:
+        if not self._is_set_up:
+            self._bench.device.set_up(self._timeout(None))
+            self._is_set_up = True
+
+    def _reset(self) -> None:
+        self._bench.reset()
+        self._is_set_up = False
 
     def _timeout(self, failures: int | None) -> float:
         """Seconds to wait for a call. One never timed gets as long as the simulator allows it."""
@@ -165,7 +253,7 @@ class Recorder:
         elif cause == Fault.TIME_OUT and ACK in heard:
             cause = Fault.LATE_REPLY
         if cause in (Fault.HANG, Fault.WRONG_RESULT):
-            self._bench.reset()
+            self._reset()
             self.resets += 1
         return cause
 
@@ -199,3 +287,7 @@ class Recorder:
             f"runs cannot be joined: {reason}. Record a part, such as --window {first}:{stop}, "
             "or let a Pro or a Husky stream at 1 sample per cycle."
         )
+
+
+def _tag(index: int, first: int, failures: int) -> int:
+    return zlib.crc32(struct.pack("<QQQ", index, first, failures))

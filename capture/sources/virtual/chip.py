@@ -41,8 +41,10 @@ class Chip(ABC):
         self.cycles = cycles
         self.registers: defaultdict[int, int] = defaultdict(int)
         self.idle = False
-        self.rise: int | None = None
-        """The cycle of the trigger's latest rising edge, which a timer may put in the future."""
+        self.rises: list[int] = []
+        """The cycles of the trigger's rising edges. A timer may put the last in the future."""
+        self.high_cycles = 0
+        """How long the trigger has been high after those edges, up to its last fall."""
         self.sent = bytearray()
         self.received: int | None = None
         self.overrun = False
@@ -111,9 +113,12 @@ class Chip(ABC):
 
     def drive_trigger(self, high: bool, delay: int = 0) -> None:
         if high and not self._high:
-            self.rise = self.cycles() + delay
-        elif not high and self.rise is not None and self.rise > self.cycles():
-            self.rise = None
+            self.rises.append(self.cycles() + delay)
+        elif self._high and not high and self.rises:
+            if self.rises[-1] > self.cycles():
+                self.rises.pop()
+            else:
+                self.high_cycles += self.cycles() - self.rises[-1]
         self._high = high
 
     def _now(self) -> float:

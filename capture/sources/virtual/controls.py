@@ -48,6 +48,7 @@ def controls(kit: Kit) -> dict[str, Control]:
         "adc.decimate": (1, (1,)),  # Neither decimation nor presamples are modelled.
         "adc.presamples": (0, (0,)),
         "adc.stream_mode": (False, (False, True) if kit.stream_rate else ()),
+        "adc.trig_count": (0, ()),
         "clock.adc_locked": (True, ()),
         "clock.clkgen_freq": (0, Between(5e6, 200e6, real)),
     }
@@ -58,7 +59,19 @@ def controls(kit: Kit) -> dict[str, Control]:
         "adc.bits_per_sample": (12, (12,)),
         "adc.lo_gain_errors_disabled": (False, (False, True)),
         "adc.errors": (False, ()),
+        "adc.segments": (1, Between(1, 2**16 - 1)),
+        "adc.segment_cycle_counter_en": (False, (False,)),
     }
+
+
+def generated_hz(kit: Kit, asked_hz: float, multiplier: int) -> float:
+    """The nearest clock that the scope can make. A Husky's must divide into its ADC's."""
+    if not kit.name.startswith("husky"):
+        return 96e6 / round(96e6 / asked_hz)
+    oscillators = {12e6 * scale * n for scale in (4, 5, 6) for n in range(30, 60)}
+    sources = (hz / scale for hz in oscillators if 2.4e9 <= hz <= 2.8e9 for scale in (4, 5, 6))
+    made = (hz / (round(hz / asked_hz) // multiplier * multiplier) for hz in sources)
+    return min(made, key=lambda hz: abs(hz - asked_hz))
 
 
 class Group:

@@ -1,6 +1,7 @@
 """Faults to inject, and the serial line that suffers most of them."""
 
 from collections.abc import Iterable, Iterator
+from enum import StrEnum
 from random import Random
 
 from leaklab.capture.sources.chipwhisperer.frames import decode, encode
@@ -10,15 +11,28 @@ from leaklab.targets.support.errors import LeaklabError, choice
 
 DEFAULT_RATE = 0.1
 
-Schedule = Iterable[Fault | None]
+
+class Defect(StrEnum):
+    """What no retry mends."""
+
+    UNPLUGGED = "unplugged"
+    CRYSTAL = "crystal"
+    """The target has a clock of its own, as on a CW308 with J3 on the crystal."""
+    CLOCK_PHASE = "clock-phase"
+    """A Nano's clocks start in a phase at which it clips."""
+
+
+Schedule = Iterable[Fault | Defect | None]
 """What goes wrong each time that the scope is armed. Nothing does once it runs out."""
+
+_LASTING = (Defect.CRYSTAL, Defect.CLOCK_PHASE)
 
 
 def random_faults(specifications: Iterable[str], seed: int) -> Schedule:
     """An endless schedule from texts such as `hang` or `hang:0.02`, the share of captures hit."""
-    rates = [_parse(text) for text in specifications]
+    rates = [(cause, rate) for cause, rate in map(_parse, specifications) if cause not in _LASTING]
 
-    def draw(rng: Random) -> Iterator[Fault | None]:
+    def draw(rng: Random) -> Iterator[Fault | Defect | None]:
         while True:
             struck = [cause for cause, rate in rates if rng.random() < rate]
             yield rng.choice(struck) if struck else None
@@ -26,9 +40,15 @@ def random_faults(specifications: Iterable[str], seed: int) -> Schedule:
     return draw(Random(seed))
 
 
-def _parse(text: str) -> tuple[Fault, float]:
+def lasting_defects(specifications: Iterable[str]) -> dict[Fault | Defect, float]:
+    """Those that are there from the start. A phase's rate is that of clipping again."""
+    return {cause: rate for cause, rate in map(_parse, specifications) if cause in _LASTING}
+
+
+def _parse(text: str) -> tuple[Fault | Defect, float]:
     name, colon, number = text.strip().lower().partition(":")
-    fault = choice(name, "fault", list(Fault))
+    known: list[Fault | Defect] = [*Fault, *Defect]
+    fault = choice(name, "fault", known)
     try:
         rate = float(number) if colon else DEFAULT_RATE
     except ValueError:
@@ -42,11 +62,11 @@ class FaultyLine:
     """Carries bytes to and from the target. A `pending` fault strikes at its next chance."""
 
     def __init__(self, target: VirtualTarget) -> None:
-        self.pending: Fault | None = None
+        self.pending: Fault | Defect | None = None
         self._target = target
         self._request = self._reply = b""
         self._holding = False
-        self._spoiling: Fault | None = None
+        self._spoiling: Fault | Defect | None = None
 
     def hear(self, data: bytes) -> None:
         self._holding = False

@@ -29,7 +29,7 @@ PEDESTAL = 1 << 14
 """Keeps the emulator's own ADC from clipping. Noise, gain and clipping are the scope's affair."""
 
 Probe = Callable[[int, NDArray[np.float32]], None]
-"""Is shown each stretch of leakage, one sample per cycle, with the number of its first cycle."""
+"""Is shown each stretch of leakage, (cycle, phase), with the number of its first cycle."""
 
 
 class VirtualTarget:
@@ -117,6 +117,7 @@ class VirtualTarget:
                 break
             if self.probe:
                 codes = machine.samples(0, [0])[0].astype(np.float32)
+                codes = codes.reshape(-1, machine.samples_per_cycle)
                 self.probe(self._elapsed, (codes - PEDESTAL) / self._zoom)
             self._elapsed += int(machine.window_cycles[0])
             if machine.finished[0]:
@@ -133,8 +134,9 @@ class VirtualTarget:
             Region(board.flash.start, flash, executable=True),
             Region(board.ram.start, b"\xa5" * board.ram.size, writable=True),
         ]
+        model, phases = self._model, self._model.samples_per_cycle
         self._machine = machine = Machine(
-            board.core, board.fpu, regions, single=True, model=self._model
+            board.core, board.fpu, regions, single=True, model=model, samples_per_cycle=phases
         )
         self.chip = self._kind(self._wires, lambda: machine.clock, machine.pause)
         machine.connect(self.chip)

@@ -134,7 +134,7 @@ def test_no_pass_where_a_step_hid_clipping_or_went_by_the_class(tmp_path):
 
 
 def test_a_crop_keeps_the_source_lines(tmp_path):
-    store = leaklab.record("hdby", modulus="fffffffb", traces=220, window=(0, 900), out=tmp_path)
+    store = leaklab.record("hdby", tmp_path, modulus="fffffffb", traces=220, window=":900", fixed=5)
     whole, part = (leaklab.tvla(store, prepare=it).results[0] for it in (None, "crop=101:"))
     lines = [it.checks["power"].findings[0].line for it in (whole, part)]
     assert lines[0] == lines[1] and np.allclose(whole.t()[101:], part.t())

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import cache
 from unittest.mock import MagicMock
 
 import pytest
@@ -11,14 +12,18 @@ pytest.importorskip("chipwhisperer")
 from chipwhisperer.capture.scopes import CWNano, OpenADC, cwnano
 from chipwhisperer.capture.scopes import _OpenADCInterface as openadc
 from chipwhisperer.capture.scopes.cwhardware import ChipWhispererExtra, ChipWhispererHuskyMisc
-from chipwhisperer.capture.scopes.cwhardware.ChipWhispererHuskyClock import ChipWhispererHuskyClock
+from chipwhisperer.capture.scopes.cwhardware.ChipWhispererHuskyClock import (
+    CDCI6214,
+    ChipWhispererHuskyClock,
+)
 
+from leaklab.capture.plan import Plan
 from leaklab.capture.sources.base import CaptureSettings
 from leaklab.capture.sources.chipwhisperer import scopes
 from leaklab.capture.sources.chipwhisperer.bench import Bench
 from leaklab.capture.sources.chipwhisperer.kits import KITS
 from leaklab.capture.sources.chipwhisperer.recorder import Recorder
-from leaklab.capture.sources.virtual.controls import controls
+from leaklab.capture.sources.virtual.controls import controls, generated_hz
 from support.bench import image_of, inputs_for, no_waiting, virtual_scope  # noqa: F401
 
 LITE = {
@@ -58,6 +63,7 @@ class Spy:
         setattr(self.inner, name, value)
 
 
+@cache
 def uses_of(kit):
     image = image_of("beea")
     bench, uses = Bench(virtual_scope(image, kit), image), []
@@ -66,8 +72,10 @@ def uses_of(kit):
     bench.boot = bench.reset
     Bench(bench.scope.raw.inner, image).boot()
     recorder = Recorder(bench, CaptureSettings(), inputs_for(image))
-    recorder.record(0, inputs_for(image))
+    recorder.prepare([inputs_for(image)])
+    list(recorder.records(Plan(image.target.operation).trials(0, 2)))
     recorder.describe()
+    bench.scope.shift_phase()
     if kit != "nano":  # A virtual clock is always locked, so the driver never needs this.
         bench.scope.raw.clock.reset_adc()
     return uses
@@ -138,3 +146,15 @@ def test_the_real_nano_accepts_the_values_too():
     sent = [(call.args[0], list(call.args[-1])) for call in usb.sendCtrl.call_args_list[:-1]]
     assert (raw.adc.USB_SAMPLES, list((2640).to_bytes(4, "little"))) in sent
     assert [data[0] for request, data in sent if request == raw.adc.USB_ADCLK_SET][-1] == 16
+
+
+@pytest.mark.parametrize("multiplier", [1, 4, 26])
+def test_the_virtual_husky_makes_the_clock_that_the_library_would_choose(multiplier):
+    limits = {"_min_vco": 2.4e9, "_max_vco": 2.8e9, "_min_pfd": 1e6, "_max_pfd": 100e6}
+    limits |= {"_max_freq": 300e6, "_warning_freq": 250e6, "_freq_warning_limit": 1}
+    pll = MagicMock(pll_src="xtal", _allow_rdiv=False, **limits)
+    pll.get_input_div.return_value = pll.get_pll_mul.return_value = 0
+    CDCI6214.set_outfreqs(pll, 12e6, 7.37e6, multiplier, force_recalc=True)
+    oscillator = 12e6 * pll.set_pll_mul.call_args[0][0] * pll.set_fb_prescale.call_args[0][0]
+    divisor = pll.set_prescale.call_args[0][1] * pll.set_outdiv.call_args_list[0][0][1]
+    assert generated_hz(KITS["husky"], 7.37e6, multiplier) == pytest.approx(oscillator / divisor)

@@ -39,7 +39,7 @@ def test_the_library_reads_version_and_commands(booted):
     reply = port.simpleserial_read_witherrors("r", 1, timeout=2000)
     assert (reply["valid"], reply["payload"], reply["rv"]) == (True, b"\x03", b"\x00")
     commands = b"".join(entry["cmd"] for entry in port.get_simpleserial_commands())
-    assert commands == b"vwidlcsxof"
+    assert commands == b"vwidlcsxoft"
 
 
 def test_it_inverts_2048_bits_and_reports_what_it_lacks(booted):
