@@ -72,7 +72,8 @@ class Capture:
     def fill(self, traces: int, progress: Progress = quiet) -> Recorded:
         """Go on until the store has so many. The scope stays as it is for the next time."""
         writer, source, last = self._writer, self._source, time.perf_counter()
-        progress(min(1, len(writer) / traces), self._label())
+        label = f"Recording {self._name} ({source.method})"
+        progress(min(1, len(writer) / traces), label)
         for batch in _batches(source.traces(self._plan.trials(len(writer), traces))):
             if batch:
                 writer.append([trace.samples for trace in batch], self._fields(batch))
@@ -80,18 +81,10 @@ class Capture:
             writer.commit()
             before, last = last, time.perf_counter()
             self._added, self._seconds = self._added + len(batch), self._seconds + last - before
-            progress(min(1, len(writer) / traces), self._label())
+            progress(min(1, len(writer) / traces), label)
         store = Recorded(writer.path)
-        store.traces_per_second = self._speed
+        store.traces_per_second = self._added / self._seconds if self._added else None
         return store
-
-    @property
-    def _speed(self) -> float | None:
-        return self._added / self._seconds if self._added else None
-
-    def _label(self) -> str:
-        speed = f", {self._speed:,.1f} traces a second" if self._speed else ""
-        return f"Recording {self._name} ({self._source.method}{speed})"
 
     def _fields(self, batch: list[Trace]) -> dict[str, NDArray[Any]]:
         fields, settings = _fields(self._plan, batch), self._source.provenance.settings

@@ -88,11 +88,7 @@ def _classes(store: Store, source: Store, choice: str | Path | ArrayLike | None)
 
 
 def _driven(subject: StoreSubject, progress: Share) -> Result:
-    result = drive(subject, progress=progress)
-    result.checks[Gate.POWER].evidence |= subject.growth
-    if after := subject.growth.get("detected_after"):
-        result.notes.append(f"The leak in power shows from {after:,} traces on.")
-    return result
+    return subject.with_growth(drive(subject, progress=progress))
 
 
 def _stored(traces: ArrayLike, folder: Path) -> Store:

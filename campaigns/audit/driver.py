@@ -103,23 +103,27 @@ class Subject(Protocol):
         return None
 
 
-def drive(subject: Subject, threads: int | None = None, progress: Share = quiet) -> Result:
+def drive(
+    subject: Subject, threads: int | None = None, progress: Share = quiet, comparisons: int = 1
+) -> Result:
     """Code that faults, hangs or is wrong gives a result with an `error`.
 
+    The false-alarm rate is divided by `comparisons`, for a subject that is judged more than once.
     A campaign takes the same steps, with the measurements spread over its workers.
     """
     try:
         scenarios, evidence = subject.scenarios, []
+        comparisons *= len(scenarios)
         for number, scenario in enumerate(scenarios):
             show = within(progress, number / len(scenarios), (number + 1) / len(scenarios))
-            tests = pair_tests(scenario, len(scenarios))
+            tests = pair_tests(scenario, comparisons)
             show, pairing = within(show, 0, 0.2 if tests else 1), within(show, 0.2, 1)
             surveyed, measured = (0.05, 0.85) if scenario.traces else (0.25, 0.25)
             survey = scenario.survey(within(show, 0, surveyed))
             assessment = None
             if scenario.traces:
                 assessment = assess_power(
-                    scenario, survey, threads, within(show, surveyed, measured), len(scenarios)
+                    scenario, survey, threads, within(show, surveyed, measured), comparisons
                 )
             evidence.append(scenario.evidence(survey, assessment, within(show, measured, 1)))
             show(1)

@@ -28,7 +28,9 @@ def find_campaign(campaign: str | Path) -> Path:
 
 def read_campaign(path: Path) -> Campaign:
     """The file as an instance of its kind. Mistakes are named by key."""
-    kind = str(read_table(path).get("kind", Campaign.model_fields["kind"].default))
+    table = read_table(path)
+    usual = "hardware" if "scope" in table else Campaign.model_fields["kind"].default
+    kind = str(table.get("kind", usual))
     known = {m.name.replace("_", "-"): m.name for m in pkgutil.iter_modules(kinds.__path__)}
     if kind not in known:
         raise LeaklabError(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 
 from leaklab.targets.support.documents import Document
+from leaklab.targets.support.progress import Progress
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -27,6 +28,12 @@ class Work(ABC):
     @property
     @abstractmethod
     def shards(self) -> int: ...
+
+    def attend(self, out: Path, progress: Progress) -> None:  # noqa: B027
+        """The part that needs the user's bench. It runs there before the shards, a cell at a time.
+
+        It may keep files of its own in `out`, the campaign's folder.
+        """
 
     @abstractmethod
     def shard(self, index: int) -> Callable[[], Any]:

@@ -72,17 +72,18 @@ def run_cells(
     runs = [_CellRun(cell, folder) for cell in cells]
     under_way: deque[int] = deque()  # The cell of each shard that the workers have taken.
 
+    def show(number: int, share: float, doing: str) -> None:
+        progress((number + share) / len(cells), f"{doing} ({number + 1} of {len(cells)})")
+
     def shards() -> Iterator[Shard]:
         for number, run in enumerate(runs):
-            for shard in run.missing_shards():
+            for shard in run.missing_shards(partial(show, number)):
                 under_way.append(number)
                 yield shard
 
     for result in workers(shards()):
         number = under_way.popleft()
-        share = runs[number].add(result)
-        label = f"{cells[number].name} ({number + 1} of {len(cells)})"
-        progress((number + share) / len(cells), label)
+        show(number, runs[number].add(result), cells[number].name)
     return [run.outcome for run in runs if run.outcome]
 
 
@@ -94,9 +95,11 @@ class _CellRun:
         self._kept: KeptWork | None = None
         self.outcome: Outcome | None = None
 
-    def missing_shards(self) -> Iterator[Shard]:
+    def missing_shards(self, progress: Progress) -> Iterator[Shard]:
         """Each is made when it is asked for, until one fails."""
         kept = self._kept = self._try(lambda: KeptWork(self._cell.prepare(), self._folder))
+        if kept and self._folder:
+            self._try(partial(kept.work.attend, self._folder.parent, progress))
         self._try(self._end_if_complete)
         for index in range(kept.added, kept.work.shards) if kept else ():
             if shard := self._try(partial(kept.work.shard, index)):

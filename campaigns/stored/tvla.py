@@ -37,10 +37,7 @@ _PAIRED = 1 << 23  # Values in a batch of the pairs check.
 
 
 class StoreSubject:
-    """`aligned` is a copy of the store that the power check takes in its place.
-
-    Once it is driven, `growth` has the curve of max |t| against the number of traces.
-    """
+    """`aligned` is a copy of the store that the power check takes in its place."""
 
     shard = None
     accepted = ()
@@ -57,7 +54,7 @@ class StoreSubject:
         self._screening = Screening(self._tested, split, self._order)
         self._growth = Growth(len(store))
         self._lines: Lines | None = None  # Once power has leaked.
-        self.growth: dict[str, Any] = {}
+        self._curve: dict[str, Any] = {}
         self.traces, self._paired = len(store), Gate.PAIRS in require
         step = scan.STATE_BYTES // (128 * len(self._empty(0).parts))
         self.samples = range(0, self._tested.shortest, step)
@@ -133,7 +130,7 @@ class StoreSubject:
         self, survey: Survey, assessment: Assessment | None, progress: Share = quiet
     ) -> Evidence:
         power = self._power(assessment) if assessment else None
-        self.growth = self._growth.evidence(assessment) if assessment else {}
+        self._curve = self._growth.evidence(assessment) if assessment else {}
         times = timing(self._store, self._split.labels)
         return Evidence(times, power=power, assumptions=[*self._windows()])
 
@@ -148,6 +145,13 @@ class StoreSubject:
         path = listing.Path("modelled path", [(pcs, np.zeros(len(pcs), np.uint8))])
         code = listing.listing(self._lines.source, result, [path])
         return code.model_copy(update={"rate": rate})
+
+    def with_growth(self, result: Result) -> Result:
+        """Adds the curve of max |t| against the number of traces to the result of driving it."""
+        result.checks[Gate.POWER].evidence |= self._curve
+        if after := self._curve.get("detected_after"):
+            result.notes.append(f"The leak in power shows from {after:,} traces on.")
+        return result
 
     @property
     def _interleaved(self) -> bool:

@@ -63,7 +63,11 @@ class Instrument:
         return load_model(self.model or board.model, self.noise)
 
     def load(
-        self, name: str | Path, board: str | Path | None, begun: Provenance | None, **build: Any
+        self,
+        name: str | Path,
+        board: str | Path | None,
+        begun: Provenance | None = None,
+        **build: Any,
     ) -> AnyTarget:
         """As `load_target`. Where nobody names a board, the store or else the scope tells it."""
         target = load_target(name, board=board, **build)
@@ -109,8 +113,7 @@ def open_source(
     if instrument.scope == "sim":
         yield _simulated(target, plan, instrument, settings)
         return
-    if not isinstance(target, Target):
-        raise LeaklabError(f"{target.name} is a hardware design, so it needs --scope sim.")
+    target = _firmware(target)
     image, inputs = build_image(target), _compared_inputs(plan)
     model = instrument.leakage(target.board) if instrument.scope == "virtual" else None
     path = None
@@ -125,6 +128,17 @@ def open_source(
             recorder.prepare(inputs)
             recorder.record(0, inputs[0])
         yield _recorded(recorder, image, model, path)
+
+
+def firmware_identity(target: AnyTarget) -> str:
+    """Tells what a capture on a scope would flash from anything else."""
+    return build_image(_firmware(target)).identity.hex()
+
+
+def _firmware(target: AnyTarget) -> Target:
+    if not isinstance(target, Target):
+        raise LeaklabError(f"{target.name} is a hardware design, so it needs --scope sim.")
+    return target
 
 
 def _simulated(

@@ -20,7 +20,7 @@ from leaklab.campaigns.results import CHECKS, DEFAULT_GATE, Gate, Report, Result
 from leaklab.campaigns.runner.audit_work import SHARD, AuditWork
 from leaklab.campaigns.runner.model import Campaign, Cell, Outcome, beside
 from leaklab.capture.plan import BLOCK
-from leaklab.targets.build.platforms import load_target
+from leaklab.targets.build.platforms import AnyTarget, load_target
 from leaklab.targets.build.toolchain import Toolchain
 from leaklab.targets.cores.boards import load_board
 from leaklab.targets.models import load_model
@@ -122,7 +122,12 @@ class AuditCampaign(Audits):
         _read_all("fixed", [] if self.fixed is None else [self.fixed], parse_number)
 
     def _prepare(self, choice: dict[str, Any], folder: Path) -> AuditWork:
-        target = load_target(
+        return self._audit(self._target(choice, folder, load_target), choice, folder)
+
+    def _target(
+        self, choice: dict[str, Any], folder: Path, load: Callable[..., AnyTarget]
+    ) -> AnyTarget:
+        return load(
             beside(folder, choice["implementations"]),
             modulus=choice["moduli"],
             board=choice["boards"] and beside(folder, choice["boards"]),
@@ -130,6 +135,8 @@ class AuditCampaign(Audits):
             level=choice["levels"],
             randomness=choice["randomness"] == "on",
         )
+
+    def _audit(self, target: AnyTarget, choice: dict[str, Any], folder: Path) -> AuditWork:
         settings = Settings(
             traces=self.traces,
             seed=self.seed,
