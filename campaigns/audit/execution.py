@@ -19,7 +19,7 @@ _MESSAGES = {
     Use.BRANCH: "The secret decides this branch.",
     Use.TARGET: "The secret decides where this jump goes.",
     Use.ADDRESS: "The secret decides the address of this access.",
-    Use.LATENCY: "The secret decides this instruction's time, by an operand or its alignment.",
+    Use.LATENCY: "The secret decides this instruction's time, by an operand or an address.",
     Use.SKIPPED_ACCESS: "The secret decides whether this access is made or skipped.",
     Use.SKIPPED_CYCLES: "The secret decides whether this is skipped, which takes fewer cycles.",
     Use.PREDICATE: "The secret decides whether this instruction of an IT block takes effect.",

@@ -14,13 +14,17 @@ FOLDER = Path(__file__).parent
 
 
 class CycleCosts(Document):
-    """Cycles with no wait states. Those of a jump come after its first."""
+    """Those of a jump come after its first cycle, and do not apply with `prefetch`."""
 
-    branch: int = Field(ge=0, le=8)
-    call: int = Field(ge=0, le=8)
+    prefetch: bool = False
+    """The three-stage pipeline, whose fetch unit decides what jumps and transfers cost."""
+    pipelined_writeback: bool = False
+    """With `prefetch`: a transfer that updates its base register can overlap a load too."""
+    branch: int = Field(default=1, ge=0, le=8)
+    call: int = Field(default=1, ge=0, le=8)
     table_branch: int = Field(default=0, ge=0, le=8)
-    load_pc: int = Field(ge=0, le=8)
-    straddle: int = Field(default=0, ge=0, le=8)
+    load_pc: int = Field(default=3, ge=0, le=8)
+    straddle: int = Field(default=1, ge=0, le=8)
     """More, for a jump to a 32-bit instruction that straddles two words."""
     system: int = Field(default=0, ge=0, le=8)
     """More, for a barrier or a move to or from a special register."""
@@ -29,10 +33,6 @@ class CycleCosts(Document):
     """More, for a multiplication that adds."""
     early_termination: bool = False
     """A long multiplication takes as long as its operands need."""
-    pipelined_loads: bool = False
-    """A load overlaps the load before it, unless it needs that one's result."""
-    write_buffer: bool = False
-    """A single store spends no cycle on its address."""
     late_results: bool = False
     """Loads, products and shifted operands take one cycle, and stall a next that needs them."""
     dual_issue: bool = False
@@ -41,6 +41,19 @@ class CycleCosts(Document):
     """All the cycles of a floating-point multiplication that adds."""
     float_divide: int = Field(default=14, ge=1, le=32)
     """All the cycles of a floating-point division or square root."""
+
+
+class MemoryTiming(Document):
+    """What a board's memories add, on a core with `prefetch`."""
+
+    flash_wait_states: int = Field(default=0, ge=0, le=5)
+    """For each line that is fetched or read."""
+    flash_line: Literal[8, 16, 32] = 8
+    """The bytes that are read at once."""
+    flash_turnaround: bool = False
+    """Fetches and data share the flash, and passing it from one to the other takes a cycle."""
+    ram_latency: int = Field(default=0, ge=0, le=5)
+    """More, for a read that does not overlap the read before it."""
 
 
 class Core(Document):

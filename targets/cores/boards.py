@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from leaklab import firmware
-from leaklab.targets.cores import load_core
+from leaklab.targets.cores import MemoryTiming, load_core
 from leaklab.targets.support.documents import Document, read_document
 from leaklab.targets.support.errors import LeaklabError, suggestion
 
@@ -44,6 +44,7 @@ class Board(Document):
     fpu: bool = False
     flash: Memory
     ram: Memory
+    timing: MemoryTiming = MemoryTiming()
     model: str = "generic"
     """The leakage model that simulation uses unless told otherwise."""
     hardware: Hardware | None = None
@@ -63,7 +64,11 @@ def load_board(name: str = DEFAULT_BOARD) -> Board:
             raise LeaklabError(f"There is no board {name!r}. {suggestion(name, known)}")
         path = FOLDER / f"{stem}.toml"
     board = read_document(path, Board)
-    load_core(board.core)
+    if not load_core(board.core).timing.prefetch and board.timing != MemoryTiming():
+        raise LeaklabError(
+            f"{path} has a [timing] table, but the memory of a {board.core} cannot be given one. "
+            "That takes a cortex-m3 or a cortex-m4."
+        )
     hardware = board.hardware and board.hardware.model_copy(
         update={"bring_up": path.resolve().parent / board.hardware.bring_up}
     )

@@ -219,6 +219,7 @@ class Call:
             board.core,
             board.fpu,
             device.layout.regions,
+            timing=board.timing,
             single=single,
             model=model,
             samples_per_cycle=samples_per_cycle,

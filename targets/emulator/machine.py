@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.targets.cores import Core, load_core
+from leaklab.targets.cores import Core, MemoryTiming, load_core
 from leaklab.targets.emulator import native
 from leaklab.targets.models import MAX_SAMPLES_PER_CYCLE, LeakageModel
 from leaklab.targets.support.errors import FirmwareError, LeaklabError
@@ -89,6 +89,7 @@ class Machine:
         fpu: bool,
         regions: Iterable[Region],
         *,
+        timing: MemoryTiming | None = None,
         single: bool = False,
         model: LeakageModel | None = None,
         samples_per_cycle: int = 1,
@@ -100,7 +101,7 @@ class Machine:
             raise MemoryError
         weakref.finalize(self, self._library.machine_free, self.handle).atexit = False
         self._control = self.handle.contents
-        self._control.core = native.describe(load_core(core), fpu)
+        self._control.core = native.describe(load_core(core), fpu, timing or MemoryTiming())
         self.lanes: int = self._library.lanes
         rows = self._library.machine_rows(self.handle)
         self._rows: NDArray[np.uint32] = np.ctypeslib.as_array(rows, (native.ROWS, self.lanes))

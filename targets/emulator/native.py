@@ -26,7 +26,7 @@ from leaklab.targets.models import Activity, Cause, Element, Latch, LeakageModel
 from leaklab.targets.support.errors import LeaklabError
 
 VECTORS = ("portable", "avx2", "avx512")
-HISTORY, SLACK = 16, 80
+HISTORY, SLACK = 16, 136
 
 SP, LR, APSR, S0 = 13, 14, 16, 17
 NEXT_PC, CYCLES, CLOSED, HIDDEN, RANDOM_COUNT, RANDOM_KEY, PATH_HASH = range(58, 65)
@@ -55,7 +55,9 @@ def _struct(name: str, words: str = "", /, **others: Any) -> Any:
     return _STRUCTS[-1]
 
 
-Core = _struct("Core", " ".join(["features", *cores.CycleCosts.model_fields]))
+Core = _struct(
+    "Core", " ".join(["features", *cores.CycleCosts.model_fields, *cores.MemoryTiming.model_fields])
+)
 _Term = _struct("Term", "first count", taps=c_int16 * (models.MAX_ECHO * models.MAX_PHASES))
 Weights = _struct(
     "Weights",
@@ -215,10 +217,10 @@ def _check_mirror(loaded: ctypes.CDLL, path: Path) -> int:
     return int(theirs["LANES"][0])
 
 
-def describe(core: cores.Core, fpu: bool) -> Any:
+def describe(core: cores.Core, fpu: bool, memory: cores.MemoryTiming) -> Any:
     """The description as a `Core`."""
     features = sum({_FEATURES[name] for name in core.features}) | FPU * fpu
-    return Core(features, **core.timing.model_dump())
+    return Core(features, **core.timing.model_dump(), **memory.model_dump())
 
 
 def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int) -> tuple[Any, Any]:

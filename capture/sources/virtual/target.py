@@ -136,7 +136,13 @@ class VirtualTarget:
         ]
         model, phases = self._model, self._model.samples_per_cycle
         self._machine = machine = Machine(
-            board.core, board.fpu, regions, single=True, model=model, samples_per_cycle=phases
+            board.core,
+            board.fpu,
+            regions,
+            timing=board.timing,
+            single=True,
+            model=model,
+            samples_per_cycle=phases,
         )
         self.chip = self._kind(self._wires, lambda: machine.clock, machine.pause)
         machine.connect(self.chip)

@@ -13,10 +13,11 @@ typedef enum {
 } Feature;
 
 typedef struct {
-    uint32_t features;
+    uint32_t features, prefetch, pipelined_writeback;
     uint32_t branch, call, table_branch, load_pc, straddle, system, multiply, accumulate;
-    uint32_t early_termination, pipelined_loads, write_buffer, late_results, dual_issue;
+    uint32_t early_termination, late_results, dual_issue;
     uint32_t float_accumulate, float_divide;
+    uint32_t flash_wait_states, flash_line, flash_turnaround, ram_latency; /* The board's. */
 } Core;
 
 /* What the core is doing in a cycle. */

@@ -67,8 +67,7 @@ EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned lanes, 
     m->r[SP] = splat(sp);
     m->r[LR] = splat(FINISHED | 1);
     m->r[NEXT_PC] = choose((Row)(lane_numbers() < lanes), splat(pc & ~1u), splat(FINISHED));
-    m->contexts = splat((Context){.loaded = NOWHERE}.packed);
-    m->pipeline = splat(0);
+    m->contexts = m->queues = m->pipeline = splat(0);
     m->control.fault = NO_FAULT;
     m->control.lowest_sp = sp;
     for (size_t lane = 0; m->control.levels && lane < LANES; lane++)

@@ -89,11 +89,11 @@ typedef struct {
     Op *ops;         /* By halfword, decoded on first use; NULL if not executable. */
 } Region;
 
-/* Besides the PC, what lanes must share to run together. */
+/* Besides the PC and the Queue, what lanes must share to run together. */
 typedef union {
     struct {
-        uint8_t it;      /* The architecture's ITSTATE. */
-        uint8_t loaded;  /* The register that the last instruction loaded, or NOWHERE. */
+        uint8_t it; /* The architecture's ITSTATE. */
+        uint8_t unused;
         uint8_t callers; /* A checksum of the call stack, and */
         int8_t depth;    /* its depth. These two only steer the scheduler. */
     };
@@ -103,16 +103,17 @@ typedef union {
 typedef struct {
     Control control;
     Row r[ROWS];
-    Row contexts;    /* Of the lanes that are not running. */
-    Row pipeline;    /* Each lane's Pipeline, */
-    bool stalls;     /* which stays empty until some decoded instruction can fill it. */
-    uint8_t pairing; /* What this instruction can use of Pipeline.pairing. */
+    Row contexts, queues; /* Of the lanes that are not running. */
+    Row pipeline;         /* Each lane's Pipeline, */
+    bool stalls;          /* which stays empty until some decoded instruction can fill it. */
+    uint8_t pairing;      /* What this instruction can use of Pipeline.pairing. */
 
     Row group;       /* The lanes that are running, */
     Row active;      /* and those of them whose IT condition holds. */
     unsigned leader; /* One lane of the group. */
     uint32_t pc, next_pc;
     Context context;
+    Queue queue;
     uint32_t yield_pc; /* From here up, waiting lanes go first or join in. */
     uint32_t elapsed;  /* Cycles not yet added to the group's CYCLES. */
     uint32_t window;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "../leakage/leakage.h"
+#include "../thumb/timing.h"
 
 /* Whole pages, with a word to spare for the second half of an unaligned access. */
 static size_t page_count(const Region *region)
@@ -81,6 +82,12 @@ static uint16_t request_at(const Region *region, uint32_t offset)
     return code_word(region, offset);
 }
 
+static Op decode_in(const Region *region, uint32_t offset)
+{
+    return decode(code_word(region, offset) & 0xFFFF, code_word(region, offset + 2) & 0xFFFF,
+                  region->start + offset);
+}
+
 const Op *decode_at(Machine *m, uint32_t pc)
 {
     Region *region = find_region(m, pc, 2);
@@ -91,7 +98,13 @@ const Op *decode_at(Machine *m, uint32_t pc)
     Op *op = &region->ops[offset / 2];
     if (op->kind)
         return op;
-    *op = decode(code_word(region, offset) & 0xFFFF, code_word(region, offset + 2) & 0xFFFF, pc);
+    *op = decode_in(region, offset);
+    op->last.before.packed = ~0u; /* No queue is so. */
+    if (m->control.core.prefetch) {
+        Op next = decode_in(region, offset + op->length);
+        Op second = decode_in(region, offset + op->length + next.length);
+        note_neighbours(op, &next, &second);
+    }
     op->request = request_at(region, offset);
     if (op->request == TRIGGER_HIGH || op->request == TRIGGER_LOW)
         op->needs |= TRIGGER;

@@ -35,6 +35,16 @@ INLINE bool is_near(const Machine *m, uint32_t address, unsigned size)
     return size == 4 && address % 4 == 0 && address - m->data->start < (m->data->size & ~3u);
 }
 
+INLINE bool is_flash(const Region *region)
+{
+    return region && !(region->access & (WRITABLE | STAND_IN));
+}
+
+INLINE bool in_flash(Machine *m, uint32_t address)
+{
+    return address - m->data->start >= m->data->size && is_flash(find_region(m, address, 1));
+}
+
 INLINE Row load(Machine *m, uint32_t address, unsigned size)
 {
     if (is_near(m, address, size))

@@ -22,6 +22,7 @@ INLINE void park(Machine *m, Row lanes)
     keep_echo(m, &lanes);
     m->r[NEXT_PC] = choose(lanes, splat(m->pc), m->r[NEXT_PC]);
     m->contexts = choose(lanes, splat(m->context.packed), m->contexts);
+    m->queues = choose(lanes, splat(m->queue.packed), m->queues);
 }
 
 INLINE void set_group(Machine *m, Row lanes)
@@ -68,7 +69,9 @@ static bool form_group(Machine *m)
     m->pc = smallest(pcs, deepest);
     Row here = deepest & (Row)(pcs == m->pc);
     m->context.packed = smallest(m->contexts, here);
-    set_group(m, here & (Row)(m->contexts == m->context.packed));
+    here &= (Row)(m->contexts == m->context.packed);
+    m->queue.packed = smallest(m->queues, here);
+    set_group(m, here & (Row)(m->queues == m->queue.packed));
     clear_echo(m);
     m->hidden.strays = m->control.heard & (STRAYS_OF_A | STRAYS_OF_B);
     uint32_t rival = smallest(pcs, deepest & ~m->group);

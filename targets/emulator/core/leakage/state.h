@@ -14,7 +14,7 @@ enum {
     HISTORY = 16,          /* Levels kept from the window before, for the filter. */
     ECHO = 16,             /* Cycles that the response to one cycle lasts, */
     REACH = ECHO * PHASES, /* and levels. */
-    SLACK = 80,            /* Cycles of room for the instruction that runs past a window's end. */
+    SLACK = 136,           /* Cycles of room for the instruction that runs past a window's end. */
 };
 
 /* What else leaves an echo: using up each word of a 16-byte line, and a 32-bit instruction. */

@@ -38,10 +38,19 @@ static bool takes_longer_than_skipping(const Machine *m, const Op *op)
     case FLOAT_ADD ... FLOAT_SELECT: return float_cycles(core, op) > 1;
     case MUL ... MOVE_PAIR: return has_variable_latency(core, op) || fixed_cycles(core, op) > 1;
     case LOAD ... STORE:
-        return has_address_cycle(core, op, NOWHERE) || op->count > 1 ||
+        return has_address_cycle(core, op) || op->count > 1 ||
                unaligned_cycles(may_be_set, op->width / 8);
     default: return system_cycles(core, op);
     }
+}
+
+/* Whether running `op` and skipping it take other cycles, or leave the fetch unit otherwise. */
+static bool condition_moves_queue(Machine *m, const Op *op)
+{
+    Course runs = {.in_block = true}, skips = {.in_block = true, .skipped = true};
+    Timing ran = timing_of(m, op, runs), skipped = timing_of(m, op, skips);
+    return ran.after.packed != skipped.after.packed ||
+           ran.stall + ran.setup + work_cycles(op, runs) != (unsigned)skipped.stall + skipped.setup;
 }
 
 /* Taint decides whether `op` runs. That is harmless only if running looks like skipping. */
@@ -50,10 +59,10 @@ static void note_predicate(Machine *m, const Op *op, bool runs)
     Taint *t = m->taint;
     bool jumps = (op->kind >= BRANCH && op->kind <= BRANCH_TABLE) || op->variant & INTERWORK;
     bool transfers = op->kind == LOAD || op->kind == STORE;
-    bool slow =
-        takes_longer_than_skipping(m, op) || (m->context.it && condition_moves_stalls(m, op));
     if (jumps || op->kind >= TRAP)
         return note_decision(t, SITE_BRANCH, t->predicate, runs);
+    bool slow = takes_longer_than_skipping(m, op) ||
+                (m->context.it && (condition_moves_stalls(m, op) || condition_moves_queue(m, op)));
     if (transfers)
         note_decision(t, SITE_SKIPPED_ACCESS, t->predicate, runs);
     if (slow)

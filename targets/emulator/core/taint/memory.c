@@ -49,6 +49,24 @@ static void note_alignment(Machine *m, const Op *op, Shadow where, uint32_t addr
         taint_site(m->taint, SITE_LATENCY, derived(where, low, low), cycles);
 }
 
+/* Flash and RAM time a load differently, so it matters which of them a secret leads it to. A scaled
+ * index is taken to stay within its array. */
+static void note_memory(Machine *m, const Op *op, Shadow base, Shadow index, uint32_t address)
+{
+    if (op->amount)
+        index = CLEAN;
+    Shadow where = either(m->taint, base, index);
+    if (!where.secret || op->kind == STORE || !m->control.core.prefetch)
+        return;
+    bool flash = in_flash(m, address);
+    uint32_t first = address - (m->r[op->rn][0] & base.secret) - (m->r[op->rm][0] & index.secret);
+    uint64_t span = (uint64_t)base.secret + index.secret;
+    for (const Region *other = m->regions; other < m->regions + m->region_count; other++)
+        if (is_flash(other) != flash &&
+            (other->start - first <= span || first - other->start < other->size))
+            return (void)taint_site(m->taint, SITE_LATENCY, where, flash);
+}
+
 /* Whether a store leaves a byte alone is secret too, so taint all that it could have written: the
  * addresses within its spans that the open bits of its base and index can make. */
 static void scatter(Machine *m, const Op *op, Shadow base, Shadow index, uint32_t address)
@@ -90,6 +108,7 @@ void taint_address(Machine *m, const Op *op, uint32_t address)
     if (op->kind == STORE && where.secret)
         scatter(m, op, base, index, address);
     note_alignment(m, op, where, address);
+    note_memory(m, op, base, index, address);
     uint32_t least = (m->r[op->rn][0] & ~base.open) + op->step;
     uint32_t open = base.open | (least ^ (least + base.open)); /* As for any sum: see data.c. */
     t->base = derived(base, open & (base.secret | -base.secret), open);

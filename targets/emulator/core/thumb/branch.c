@@ -12,14 +12,13 @@ static void note_call(Machine *m, uint32_t return_address, int change)
         m->yield_pc = change > 0 && m->yield_pc > m->pc ? FINISHED : 0;
 }
 
-/* Go to `target` after this instruction, and spend the cycles that this takes. */
-void jump(Machine *m, const Op *op, uint32_t target)
+/* Go to `target` after this instruction, and spend `refill` cycles on that. */
+void jump(Machine *m, const Op *op, uint32_t target, unsigned refill)
 {
     if (op->variant & INTERWORK && target % 2 == 0)
         return fail(m, NOT_THUMB, target);
     target &= ~1u;
-    const Op *next = fetch(m, target);
-    if (!next && target != FINISHED)
+    if (!fetch(m, target) && target != FINISHED)
         return fail(m, BAD_FETCH, target);
     if (op->rd == LR)
         note_call(m, m->next_pc, 1);
@@ -27,23 +26,21 @@ void jump(Machine *m, const Op *op, uint32_t target)
         note_call(m, target, -1);
     report_jump(m, target, op->rd == LR ? CALLED : op->variant & RETURN ? RETURNED : 0);
     m->next_pc = target;
-    report_cycles(m, REFILLING,
-                  refill_cycles(&m->control.core, op, next && next->length == 4 && target % 4));
+    report_cycles(m, REFILLING, refill);
 }
 
-static uint32_t look_up(Machine *m, const Op *op)
+static void report_look_up(Machine *m, const Op *op, uint32_t address, uint32_t entry,
+                           unsigned setup)
 {
-    uint32_t address = agree(m, address_of(m, op));
-    uint32_t entry = agree(m, load(m, address, op->width / 8));
     report_address(m, op, address);
+    report_cycles(m, ADDRESSING, setup);
     report_data(m, op, PC, address, splat(entry));
     report_cycles(m, LOADING, 1);
-    return m->pc + 4 + 2 * entry;
 }
 
 void execute_branch(Machine *m, const Op *op)
 {
-    uint32_t target = op->imm;
+    uint32_t target = op->imm, address = 0, entry = 0;
     bool taken = true;
     switch (op->kind) {
     case BRANCH:
@@ -53,13 +50,20 @@ void execute_branch(Machine *m, const Op *op)
         taken = !agree(m, (Row)(m->r[op->rn] == 0)) == !!(op->variant & SUBTRACT);
         break;
     case BRANCH_TO: target = agree(m, m->r[op->rn] + m->r[op->rm]); break;
-    default: target = look_up(m, op);
+    default:
+        address = agree(m, address_of(m, op));
+        entry = agree(m, load(m, address, op->width / 8));
+        target = m->pc + 4 + 2 * entry;
     }
+    bool looks_up = op->kind == BRANCH_TABLE, flash = looks_up && in_flash(m, address);
+    Timing timing = issue(m, op, (Course){.target = target & ~1u, .taken = taken, .flash = flash});
+    if (looks_up)
+        report_look_up(m, op, address, entry, timing.setup);
     report_branch(m, op, taken);
     read_register(m, op->rn, BUS_A);
     read_register(m, op->rm, BUS_B);
     write_register(m, op->rd, splat(m->next_pc | 1));
     report_cycles(m, BRANCHING, !(m->pairing & (taken ? PAIRS_TAKEN : PAIRS)));
     if (taken)
-        jump(m, op, target);
+        jump(m, op, target, timing.refill);
 }

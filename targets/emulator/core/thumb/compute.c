@@ -62,6 +62,7 @@ INLINE Row result_of(Machine *m, const Op *op, Row a, Row b)
 
 void execute_compute(Machine *m, const Op *op)
 {
+    issue(m, op, (Course){0});
     report_computation(m, op);
     Row a = read_register(m, op->rn, BUS_A);
     Row result = result_of(m, op, a, second_operand(m, op));

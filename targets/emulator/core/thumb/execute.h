@@ -2,17 +2,32 @@
 #pragma once
 #include "../engine/memory.h"
 #include "../engine/report.h"
+#include "timing.h"
 
 enum { NZ = 3u << FLAG_Z, C = 1u << FLAG_C, V = 1u << FLAG_V, Q = 1u << FLAG_Q };
 enum { GE = 15u << FLAG_GE };
 
+void report_stall(Machine *m, unsigned cycles);
 void execute_compute(Machine *m, const Op *op);
 void execute_float(Machine *m, const Op *op);
 void execute_multiply(Machine *m, const Op *op);
 void execute_transfer(Machine *m, const Op *op);
 void execute_branch(Machine *m, const Op *op);
 void dsp_result(Machine *m, const Op *op, const Row *a, const Row *b, Row *result);
-void jump(Machine *m, const Op *op, uint32_t target);
+void jump(Machine *m, const Op *op, uint32_t target, unsigned refill);
+
+/* Wait until `op` can start, and say how its other cycles fall. Call it after the last agree(). */
+INLINE Timing issue(Machine *m, const Op *op, Course course)
+{
+    LastRun *last = (LastRun *)&op->last;
+    course.in_block = m->context.it;
+    if (last->before.packed != m->queue.packed || last->course.packed != course.packed)
+        *last = (LastRun){course, m->queue, timing_of(m, op, course)};
+    m->queue = last->timing.after;
+    if (last->timing.stall)
+        report_stall(m, last->timing.stall);
+    return last->timing;
+}
 
 /* The value of a register, which travels on `bus`. */
 INLINE Row read_register(Machine *m, unsigned index, Element bus)

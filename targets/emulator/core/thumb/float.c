@@ -33,6 +33,8 @@ void execute_float(Machine *m, const Op *op)
     Activity activity = op->kind == FLOAT_DIVIDE || op->kind == FLOAT_ROOT ? DIVIDING
                         : op->kind == FLOAT_MUL || op->kind == FLOAT_FUSED ? MULTIPLYING
                                                                            : COMPUTING;
+    unsigned extra = float_cycles(&m->control.core, op) - 1;
+    issue(m, op, (Course){.extra = extra});
     report_computation(m, op);
     Row a = read_register(m, op->rn, BUS_A), b = read_register(m, op->rm, BUS_B), result = {0};
     if (op->kind == FLOAT_SELECT)
@@ -43,7 +45,7 @@ void execute_float(Machine *m, const Op *op)
                 ((uint32_t *)&result)[lane] =
                     result_of(op, lanes_of(&a)[lane], lanes_of(&b)[lane],
                               lanes_of(&m->r[op->ra])[lane], (uint32_t *)&m->r[FPSCR] + lane);
-    report_cycles(m, activity, float_cycles(&m->control.core, op) - 1);
+    report_cycles(m, activity, extra);
     if (op->rd != NOWHERE) {
         result = choose(splat(op->mask), result, m->r[op->rd]);
         report_bus(m, BUS_RESULT, result);

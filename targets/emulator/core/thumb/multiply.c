@@ -88,6 +88,7 @@ void execute_multiply(Machine *m, const Op *op)
                         : op->kind == MOVE_PAIR ? COMPUTING
                                                 : MULTIPLYING;
     unsigned cycles = latency(m, op);
+    issue(m, op, (Course){.extra = cycles - 1});
     report_computation(m, op);
     Row a = read_register(m, op->rn, BUS_A), b = read_register(m, op->rm, BUS_B);
     Wide result = result_of(m, op, a, b);

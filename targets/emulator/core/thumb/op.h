@@ -3,6 +3,7 @@
 #include <stdbool.h>
 
 #include "../engine/core.h"
+#include "queue.h"
 
 /* Rows of the register file. ZERO stands for an absent source, NOWHERE for an absent result. */
 enum {
@@ -130,14 +131,20 @@ enum {
     SIGNALLING = 1 << 18, /* A quiet NaN, or a rounding, raises an exception too. */
 };
 
+/* Whether an instruction makes the address of the next, and if so, whether that one must wait. */
+typedef enum { FEEDS_NOTHING, FEEDS_IN_TIME, FEEDS_LATE } Feeds;
+
 typedef struct {
     uint8_t kind, length, needs, flags, condition;
     uint8_t rd, rd_high, rn, rm, ra, rb;
     uint8_t shift, amount, rs; /* rm shifts by register rs, or by `amount` when that is ZERO. */
     uint8_t width, count;      /* In bits; for transfers, of each of `count` registers. */
     uint16_t request;          /* What the firmware says to leaklab here, if anything. */
+    uint8_t feeds;             /* A Feeds. */
+    bool folds;                /* An IT follows, and can share its cycle. */
     uint32_t variant, imm, mask, step;
     int32_t fetch_level; /* Its share of the power, fixed by the code around it. */
+    LastRun last;
     uint8_t list[32];
 } Op;
 

@@ -14,6 +14,18 @@ void check_stack(Machine *m)
     }
 }
 
+/* It is out of line, to keep the instructions small. */
+void report_stall(Machine *m, unsigned cycles)
+{
+    report_cycles(m, IDLE, cycles);
+}
+
+static void execute_idle(Machine *m, const Op *op)
+{
+    unsigned cycles = m->pairing ? 0 : issue(m, op, (Course){0}).setup;
+    report_cycles(m, IDLE, cycles + system_cycles(&m->control.core, op));
+}
+
 static void execute(Machine *m, const Op *op)
 {
     switch (op->kind) {
@@ -22,8 +34,7 @@ static void execute(Machine *m, const Op *op)
     case MUL ... MOVE_PAIR: return execute_multiply(m, op);
     case LOAD ... STORE: return execute_transfer(m, op);
     case BRANCH ... BRANCH_TABLE: return execute_branch(m, op);
-    case IT ... BARRIER:
-        return report_cycles(m, IDLE, !m->pairing + system_cycles(&m->control.core, op));
+    case IT ... BARRIER: return execute_idle(m, op);
     case TRAP: return fail(m, TRAPPED, 0);
     case DOUBLE_PRECISION: return fail(m, NO_DOUBLE_PRECISION, 0);
     case TRUSTZONE: return fail(m, NO_TRUSTZONE, 0);
@@ -34,16 +45,16 @@ static void execute(Machine *m, const Op *op)
 static void execute_if(Machine *m, const Op *op)
 {
     Row passing = holds(m->r[APSR], m->context.it >> 4);
-    /* A one-cycle computation takes as long as skipping it does, so the group can stay whole. */
-    bool executes = op->kind <= USAD8 ? any(passing & m->group) : agree(m, passing);
+    /* The group can stay whole where running takes as long as skipping, now and afterwards. */
+    bool alike = op->kind <= USAD8 && !op->feeds && m->queue.tail != LOAD_TAIL;
+    bool executes = alike ? any(passing & m->group) : agree(m, passing);
     if (executes) {
         m->active &= passing;
         execute(m, op);
         m->active = m->group;
     } else {
         report_skip(m, op);
-        m->context.loaded = NOWHERE;
-        report_cycles(m, IDLE, 1);
+        report_cycles(m, IDLE, issue(m, op, (Course){.skipped = true}).setup);
     }
     hash(m, PREDICATE_HASH, passing);
     m->context.it = m->context.it & 7 ? (m->context.it & 0xE0) | (m->context.it << 1 & 0x1F) : 0;
@@ -91,8 +102,6 @@ void step(Machine *m)
         execute_if(m, op);
     else
         execute(m, op);
-    if (op->kind != LOAD)
-        m->context.loaded = NOWHERE;
     if (op->kind == IT)
         m->context.it = op->imm;
     m->pc = m->next_pc;

@@ -1,28 +1,36 @@
-/* Cycles with no wait states, from the description of the core. */
+/* The cycles of an instruction, from the description of the core. */
 #pragma once
-#include "../engine/row.h"
-#include "op.h"
+#include "../engine/machine.h"
 
-/* Cycles after its first that a taken branch spends filling the pipeline. */
-static inline unsigned refill_cycles(const Core *core, const Op *op, bool straddles)
-{
-    unsigned refill = op->kind == LOAD                     ? core->load_pc
-                      : op->kind == BRANCH_TABLE           ? core->table_branch
-                      : op->kind == BRANCH && op->rd == LR ? core->call
-                                                           : core->branch;
-    return refill + (straddles ? core->straddle : 0);
-}
+/* timing.c: how the cycles of `op` would fall, if it ran next. */
+Timing timing_of(Machine *m, const Op *op, Course course);
 
-/* Whether a transfer spends a cycle on its address alone. `loaded` is as in Context. */
-static inline bool has_address_cycle(const Core *core, const Op *op, unsigned loaded)
+/* prefetch.c: the same for a core with `prefetch`, and what that must know of the two instructions
+ * after `op`. */
+Timing prefetch_timing(Machine *m, const Op *op, Course course);
+void note_neighbours(Op *op, const Op *next, const Op *second);
+
+/* Whether a transfer spends a cycle on its address alone, unless it overlaps the one before. */
+static inline bool has_address_cycle(const Core *core, const Op *op)
 {
     if (core->late_results)
         return op->variant & EXCLUSIVE;
-    if (op->variant & (MULTIPLE | EXCLUSIVE))
-        return true;
-    if (op->kind == STORE)
-        return !core->write_buffer;
-    return !core->pipelined_loads || loaded == NOWHERE || loaded == op->rn || loaded == op->rm;
+    bool buffered = op->kind == STORE && op->rm == ZERO && !(op->variant & (MULTIPLE | EXCLUSIVE));
+    return !(core->prefetch && buffered);
+}
+
+static inline bool is_idle(const Op *op, Course course)
+{
+    return course.skipped || op->kind >= IT;
+}
+
+/* The cycles between a Timing's `setup` and its `refill`. */
+static inline unsigned work_cycles(const Op *op, Course course)
+{
+    return is_idle(op, course)                     ? 0
+           : op->kind == LOAD || op->kind == STORE ? op->count
+           : op->kind == BRANCH_TABLE              ? 2
+                                                   : 1 + course.extra;
 }
 
 /* Extra cycles of an unaligned access, which the bus makes as two or three aligned ones. */

@@ -34,14 +34,17 @@ void execute_transfer(Machine *m, const Op *op)
         return fail(m, MISALIGNED, address);
     if (op->variant & INTERWORK)
         target = agree(m, load(m, address + 4 * (count - 1), 4));
-    if (op->variant & EXCLUSIVE && !exclusive(m, op))
-        return report_cycles(m, ADDRESSING, 2);
+    bool refused = op->variant & EXCLUSIVE && !exclusive(m, op);
+    Course course = {.target = target & ~1u, .extra = extra, .taken = op->variant & INTERWORK};
+    course.flash = op->kind == LOAD && in_flash(m, address);
+    Timing timing = issue(m, op, course);
+    if (refused)
+        return report_cycles(m, ADDRESSING, timing.setup + 1);
 
     report_address(m, op, address);
     Row base = read_register(m, op->rn, BUS_A);
     read_register(m, op->rm, BUS_B);
-    report_cycles(m, ADDRESSING,
-                  extra + has_address_cycle(&m->control.core, op, m->context.loaded));
+    report_cycles(m, ADDRESSING, timing.setup);
     for (unsigned i = 0; i < count; i++) {
         /* A push that overflows the stack should say so, before it stores out of bounds. */
         if (i == 0 && op->variant & WRITE_BACK && op->rn == SP)
@@ -51,8 +54,6 @@ void execute_transfer(Machine *m, const Op *op)
             write_register(m, op->rn, base + op->step);
         report_cycles(m, activity, 1);
     }
-    bool overlaps = op->kind == LOAD && !(op->variant & (MULTIPLE | INTERWORK));
-    m->context.loaded = overlaps ? op->list[0] : NOWHERE;
     if (op->variant & INTERWORK)
-        jump(m, op, target);
+        jump(m, op, target, timing.refill);
 }
