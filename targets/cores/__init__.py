@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parent
 
 
 class CycleCosts(Document):
-    """Those of a jump come after its first cycle, and do not apply with `prefetch`."""
+    """Those of a jump come after its first cycle. With `prefetch` they are only what is usual."""
 
     prefetch: bool = False
     """The three-stage pipeline, whose fetch unit decides what jumps and transfers cost."""

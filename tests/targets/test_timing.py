@@ -80,10 +80,11 @@ def test_cycles_that_depend_on_operands(tmp_path, text, r0, r1, m3, m4):
 
 def test_store_exclusive_needs_a_load_exclusive(tmp_path):
     text = "strex r2, r1, [r0]; ldrex r4, [r0]; strex r3, r1, [r0, #4]; ldrd r4, r5, [r0]"
-    registers = run(tmp_path, text, "cortex-m4", r1=9).registers[:, 0]
-    assert registers[2:6].tolist() == [1, 0, 0, 9]
+    machine = run(tmp_path, text, "cortex-m4", r1=9)
+    assert machine.registers[2:6, 0].tolist() == [1, 0, 0, 9]
 
 
 def test_interrupt_mask_reads_back(tmp_path):
     text = "cpsid i; mrs r2, primask; cpsie i; mrs r3, primask; msr primask, r2; mrs r4, primask"
-    assert run(tmp_path, text, "cortex-m0").registers[2:5, 0].tolist() == [1, 0, 1]
+    machine = run(tmp_path, text, "cortex-m0")
+    assert machine.registers[2:5, 0].tolist() == [1, 0, 1]

@@ -20,7 +20,7 @@ void jump(Machine *m, const Op *op, uint32_t target, unsigned refill);
 INLINE Timing issue(Machine *m, const Op *op, Course course)
 {
     LastRun *last = (LastRun *)&op->last;
-    course.in_block = m->context.it;
+    course.in_block = m->context.it != 0;
     if (last->before.packed != m->queue.packed || last->course.packed != course.packed)
         *last = (LastRun){course, m->queue, timing_of(m, op, course)};
     m->queue = last->timing.after;

@@ -133,7 +133,7 @@ static int await_start(const Core *core, Queue *q, uint32_t pc, const Op *op, Co
     int left = q->tail ? 2 : 1, cycles = 1;
     bool late = q->late && makes_address(op) && !course.skipped;
     int soonest = overlaps(core, *q, op, course) ? 1 : left + late;
-    int flash_taken = q->flash ? left - !core->flash_turnaround : 0;
+    int flash_taken = q->flash && core->flash_turnaround ? left : 0;
     unsigned length = op->length / 2;
     for (; cycles < soonest || q->ready < length; cycles++)
         prefetch(core, q, pc, 0, cycles <= flash_taken);
@@ -213,7 +213,7 @@ Timing prefetch_timing(Machine *m, const Op *op, Course course)
         q.flash = course.flash;
         q.late = op->feeds == FEEDS_LATE && !course.skipped;
         for (unsigned i = q.tail ? 2 : 1; i < cycles; i++)
-            prefetch(core, &q, m->pc + op->length, 0, course.flash);
+            prefetch(core, &q, m->pc + op->length, 0, course.flash && core->flash_turnaround);
         bool lasts = cycles > 1 || asked || (is_transfer(op) && !course.skipped);
         q.holds = lasts && (q.tail || q.ready + q.arriving + 2 > QUEUE_HALFWORDS);
     }

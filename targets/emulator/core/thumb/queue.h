@@ -26,6 +26,7 @@ typedef union {
         uint32_t late : 1;    /* It makes an address that the next one needs. */
         uint32_t folded : 1;  /* It took the IT after it along. */
         uint32_t surplus : 1; /* One cycle more has been reported than has passed. */
+        uint32_t unused : 7;
     };
     uint32_t packed;
 } Queue;
@@ -33,9 +34,9 @@ typedef union {
 /* What the data decided about one run of an instruction. */
 typedef union {
     struct {
-        uint32_t target; /* Of a jump, whether or not it is `taken`. */
-        uint8_t extra;   /* Cycles beyond the usual, for operands or for an unaligned address. */
-        bool skipped : 1, taken : 1, flash : 1, in_block : 1;
+        uint32_t target;     /* Of a jump, whether or not it is `taken`. */
+        uint32_t extra : 28; /* Cycles beyond the usual, for operands or an unaligned address. */
+        uint32_t skipped : 1, taken : 1, flash : 1, in_block : 1;
     };
     uint64_t packed;
 } Course;

@@ -35,7 +35,7 @@ void execute_transfer(Machine *m, const Op *op)
     if (op->variant & INTERWORK)
         target = agree(m, load(m, address + 4 * (count - 1), 4));
     bool refused = op->variant & EXCLUSIVE && !exclusive(m, op);
-    Course course = {.target = target & ~1u, .extra = extra, .taken = op->variant & INTERWORK};
+    Course course = {.target = target & ~1u, .extra = extra, .taken = !!(op->variant & INTERWORK)};
     course.flash = op->kind == LOAD && in_flash(m, address);
     Timing timing = issue(m, op, course);
     if (refused)
