@@ -54,7 +54,7 @@ def test_memory_bus(tmp_path):
 def test_a_skipped_instruction_idles(tmp_path):
     model = LeakageModel(weight={"result": 1}, activity={"idle": 3, "computing": 50})
     found = samples(tmp_path, "cmp r0, r1; it hi; movhi r3, r2", model)
-    assert np.array_equal(found[:, 2], np.where(A > B, 50 + ones(C), 3))
+    assert np.array_equal(found[:, 1], np.where(A > B, 50 + ones(C), 3))
 
 
 def test_plain_models(tmp_path):

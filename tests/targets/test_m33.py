@@ -51,10 +51,10 @@ def test_cycles_that_others_measured(tmp_path, text, expected):
 @pytest.mark.parametrize(
     ("text", "m33", "m4"),
     [
-        ("mov r10, r10; it eq; addseq.w r0, r1, 0x1fc0", [3, 2], [3, 3]),
-        ("mov r10, r10; it eq; addeq r0, r1, r2, ror 23; add r0, r3", [4, 3], [4, 4]),
+        ("mov r10, r10; it eq; addseq.w r0, r1, 0x1fc0", [3, 2], [2, 2]),
+        ("mov r10, r10; it eq; addeq r0, r1, r2, ror 23; add r0, r3", [4, 3], [3, 3]),
         ("ldr r0, [r6]; it eq; addeq r1, r0", [3, 2], [4, 4]),
-        ("mov r10, r10; it eq; moveq r0, 1; add r0, r3", [3, 3], [4, 4]),
+        ("mov r10, r10; it eq; moveq r0, 1; add r0, r3", [3, 3], [3, 3]),
         ("it eq; vaddeq.f32 s0, s1, s2; vmov r0, s0", [4, 3], [4, 3]),
         ("vdiv.f32 s0, s1, s2; vsqrt.f32 s3, s1; vmul.f32 s0, s3, s1", [30, 30], [30, 30]),
     ],

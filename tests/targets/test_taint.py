@@ -164,7 +164,7 @@ def test_precision(tmp_path, text, secret, tainted):
         ("strh r1, [r6, r0]", {Use.ADDRESS, Use.LATENCY}),
         ("ldrh r1, [r6, r0, lsl 1]; ldrb r1, [r6, r0]", {Use.ADDRESS}),
         ("mov r1, 12; mla r6, r0, r1, r6; ldr r1, [r6], 4; ldr r1, [r6]", {Use.ADDRESS}),
-        ("cmp r0, 1; it eq; streq r1, [r6]", {Use.SKIPPED_ACCESS}),
+        ("cmp r0, 1; it eq; streq r1, [r6]", {Use.SKIPPED_ACCESS, Use.SKIPPED_CYCLES}),
         ("cmp r0, 1; it eq; streq r1, [r6, 1]", {Use.SKIPPED_ACCESS, Use.SKIPPED_CYCLES}),
     ],
 )
