@@ -122,7 +122,9 @@ def test_the_m3_does_not_overlap_a_transfer_that_updates_its_base(tmp_path):
 def test_data_waits_while_a_line_of_code_is_read(tmp_path):
     """Each step has eight bytes, so every second one begins a line. A jump reads two at once."""
     step = "ldm r0!, {r2}; ldm r7!, {r3}; adds r2, r3; stm r0!, {r2};"
-    code = joined(tmp_path, [f"push {{r4}}; movs r2, 0; movs r3, 0; {step * steps}" for steps in range(1, 9)])
+    code = joined(
+        tmp_path, [f"push {{r4}}; movs r2, 0; movs r3, 0; {step * steps}" for steps in range(1, 9)]
+    )
     waits = [cycles(code, i, "stm32f3") - cycles(code, i) for i in range(8)]
     assert np.diff(waits).tolist() == [0, 1, 0, 1, 0, 1, 0]
 
@@ -199,7 +201,11 @@ def test_lanes_that_part_and_taint_agree_with_single_runs(tmp_path, memory):
             assert one.cycles[0] == two.cycles[lane], text
             alone = one.samples(0, [lane])[0]
             assert np.array_equal(two.samples(0, range(2))[lane, : len(alone)], alone), text
-            if not {it.use for it in tracker.sites()} & {Use.SKIPPED_CYCLES, Use.BRANCH, Use.LATENCY}:
+            if not {it.use for it in tracker.sites()} & {
+                Use.SKIPPED_CYCLES,
+                Use.BRANCH,
+                Use.LATENCY,
+            }:
                 assert two.cycles[0] == two.cycles[1], text
                 quiet += 1
     assert quiet > 15
