@@ -6,113 +6,126 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.analysis.calibration.terms import (
-    MAX_PHASE,
-    DataTerms,
-    Echoes,
-    filtered,
-    fit_data,
-    fit_echoes,
-    within,
-)
-from leaklab.analysis.calibration.tracking import Floats, Indices, locate, track
+from leaklab.analysis.calibration.observations import Observation, Paired
+from leaklab.analysis.calibration.terms import DATA_LAGS, DataTerms, Responses, fit_data, fit_echoes
+from leaklab.analysis.calibration.tracking import Floats, Indices, locate, track, track_set
 
 OPENING = 1024
 """Cycles at the start of a run by which it is found in its trace."""
 
 _MARGIN = 32  # A run may start so many cycles before its trace.
-
-
-@dataclass(frozen=True)
-class Observation:
-    """One run, cycle by cycle, and a trace that holds it at one sample per cycle."""
-
-    causes: Floats
-    """(cause, cycle): what depends on the path through the code alone."""
-    data: Floats
-    """(term, cycle): counts of bits."""
-    places: NDArray[np.uint32]
-    """The instruction in each cycle."""
-    measured: Floats
-
-    def head(self, cycles: int) -> "Observation":
-        causes, data = self.causes[:, :cycles], self.data[:, :cycles]
-        return Observation(causes, data, self.places[:cycles], self.measured)
+_BOOTSTRAP = 16 * OPENING
+_SHIFTS = range(-12, 13)  # By which a pairing that only follows the code can miss the data.
+_PLAIN = np.ones(1)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The sample of a cycle is `data.filter` applied to echoes and data terms, plus a constant."""
+    """A sample is the sum of the echoes, the data terms and the level of its phase."""
 
-    echoes: Echoes
+    echoes: Responses
     data: DataTerms
-    variance: float
-    """Of the error on the cycles that it was fitted to."""
+    levels: Floats
+    noise: float
 
     def predict(self, run: Observation) -> Floats:
-        levels = self.echoes.predict(run.causes) - self.echoes.mean + self.data.weights @ run.data
-        return filtered(levels, self.data.filter) + self.echoes.mean
+        """(trace, cycle, phase)."""
+        data = np.array([self.data.predict(it) for it in run.data])
+        return np.asarray(data + self.echoes.predict(run.causes) + self.levels)
 
 
-def fit(runs: Sequence[Observation], echo: int, taps: int) -> Fit:
-    """Fit echoes of `echo` cycles and a filter of `taps` to every cycle of `runs`."""
-    rough, variance = _bootstrap(runs[0], range(echo))
-    pairings = [pair(rough.predict(run.causes), run.measured, variance) for run in runs]
-    for _ in range(2):
-        data = fit_data(*_joined(runs, pairings)[1:], taps)
-        pairings = [
-            (pairing + data.phase).clip(0, len(run.measured) - 1)
+def fit(
+    runs: Sequence[Observation], echo: int, lead: int, taps: int, required: NDArray[np.bool_]
+) -> Fit:
+    """Fit echoes of `echo` cycles that start up to `lead` early, and a filter of `taps` samples.
+
+    The pairing puts the data's strongest effect in its own cycle. See `fit_data` for `required`.
+    """
+    spans = [range(-early, echo - early) for early in range(-DATA_LAGS.start, lead + 1, 2)]
+    if runs[0].is_set:
+        pairings = [track_set(run.data.sum(axis=1)[..., None], run.measured) for run in runs]
+    else:
+        rough = _bootstrap(runs[0].part(cycles=slice(_BOOTSTRAP)), range(echo))
+        pairings = [pair(rough.predict(run.causes)[None], run) for run in runs]
+    shift = _data_lag(Paired(runs, pairings))
+    for last in (False, False, True):
+        paired = Paired(runs, [pairing + shift for pairing in pairings])
+        found = _fit(paired, spans if last else spans[-1:], taps, required)
+        if not last:
+            pairings, shift = [pair(found.predict(run), run) for run in runs], _peak(found.data)
+    return found
+
+
+def pair(predicted: Floats, run: Observation) -> Indices:
+    """For each cycle of (trace, cycle, phase), that of the run's traces. It may lie outside them.
+
+    A set follows the data, and a single trace its waveform. Neither needs the traces' gain.
+    """
+    if run.is_set:
+        return track_set(predicted, run.measured)
+    ours, theirs = predicted[0].mean(axis=1), run.measured[0].mean(axis=1)
+    return follow(ours, theirs, _start(ours[None, :OPENING], theirs, run.length))
+
+
+def follow(ours: Floats, theirs: Floats, start: int) -> Indices:
+    """`track`, with the gain, the offset and the error that a first stretch shows."""
+    near = theirs[max(start, 0) :][: min(len(ours), _BOOTSTRAP)]
+    ours = (ours - ours[: len(near)].mean()) * near.std() / (ours[: len(near)].std() or 1)
+    ours += near.mean()
+    first = theirs.take(track(ours[:OPENING], theirs, start, near.var() / 4), mode="clip")
+    return track(ours, theirs, start, max(np.var(first - ours[:OPENING]), near.var() / 100))
+
+
+def _fit(paired: Paired, spans: list[range], taps: int, required: NDArray[np.bool_]) -> Fit:
+    data = fit_data(paired.data, paired.within(paired.samples), paired.contexts, taps, required)
+    runs, pairings = paired.runs, paired.pairings
+    causes = np.hstack([run.causes for run in runs])
+    used = np.concatenate([run.holds(it) for run, it in zip(runs, pairings, strict=True)])
+    left = np.vstack(
+        [
+            run.measured.mean(axis=0).take(pairing, 0, mode="clip")
+            - data.predict(run.data.mean(axis=0, dtype=np.float32))
             for run, pairing in zip(runs, pairings, strict=True)
         ]
-        found = _complete(data, *_joined(runs, pairings)[:3], echo)
-        pairings = [pair(found.predict(run), run.measured, found.variance) for run in runs]
-    return _complete(data, *_joined(runs, pairings)[:3], echo)
-
-
-def pair(predicted: Floats, measured: Floats, variance: float) -> Indices:
-    """The sample of each predicted cycle. Cycles past the end of the trace are left out."""
-    start = _start(predicted[None, :OPENING], measured, len(predicted))
-    return track(predicted, measured, start, variance)
-
-
-def data_agreement(
-    terms: DataTerms, runs: Sequence[Observation], pairings: Sequence[Indices], first: int
-) -> tuple[float, float]:
-    """The correlation and the slope of the samples on the data terms alone, from cycle `first` on.
-
-    The code's own waveform is most of a trace, so a model can follow it and still miss the data.
-    """
-    _, data, samples, contexts = _joined(runs, pairings)
-    ours, theirs = (
-        within(contexts[first:], values[first:])
-        for values in (filtered(terms.weights @ data, terms.filter), samples)
     )
-    slope = ours @ theirs / max(float(ours @ ours), 1e-30)
-    return float(slope * ours.std() / max(float(theirs.std()), 1e-30)), float(slope)
+    echoes = fit_echoes(causes, left, used, data.filter, spans)
+    levels = (left - echoes.predict(causes))[used].mean(axis=0)
+    return Fit(echoes, data, levels, paired.noise(data.predict(paired.data)))
 
 
-def _bootstrap(run: Observation, lags: range) -> tuple[Echoes, float]:
-    """A model from nothing: fit the opening, track twice as far with that fit, and so on."""
-    opening = run.causes[:, :OPENING]
+def _data_lag(paired: Paired) -> int:
+    """The cycles by which the data's effect trails a pairing."""
+    samples = paired.within(paired.samples).astype(np.float32)
+    data = paired.data.sum(axis=0)
+    return max(_SHIFTS, key=lambda lag: float(np.abs(np.roll(data, lag) @ samples).max()))
+
+
+def _peak(data: DataTerms) -> int:
+    total = np.abs(np.convolve(data.taps[data.measured].sum(axis=0), data.filter))
+    return int(total.argmax() * len(data.lags) // data.taps.shape[1] + data.lags.start)
+
+
+def _bootstrap(run: Observation, lags: range) -> Responses:
+    """Echoes from nothing: fit the opening, track twice as far with that fit, and so on."""
+    opening, measured = run.causes[:, :OPENING], run.measured[0].mean(axis=1)
     shifted = np.vstack([np.roll(opening, lag, axis=1) for lag in range(3)])
-    loudest = _start(shifted, run.measured, len(run.places))
+    loudest = _start(shifted, measured, run.length)
 
-    def straight(start: int) -> Indices:
-        return (start + np.arange(opening.shape[1])).clip(0, len(run.measured) - 1)
+    def attempt(pairing: Indices) -> tuple[float, float, Responses]:
+        causes, samples = run.causes[:, : len(pairing)], measured.take(pairing, mode="clip")
+        echoes = fit_echoes(causes, samples[:, None], run.holds(pairing), _PLAIN, [lags])
+        error = samples - echoes.predict(causes)[:, 0]
+        return float(error.var()), float(error.mean()), echoes
 
-    def error(start: int) -> float:
-        samples = run.measured[straight(start)]
-        return float(np.var(samples - fit_echoes(opening, samples, lags).predict(opening)))
-
-    start = min(range(loudest - len(lags), loudest + 3), key=error)  # It lies within the echo.
-    pairing = straight(start)
+    straight = np.arange(opening.shape[1])
+    starts = range(loudest - len(lags), loudest + 3)  # It lies within the echo.
+    start = min(starts, key=lambda it: attempt(it + straight)[0])
+    pairing = start + straight
     for doublings in range((len(run.places) // OPENING).bit_length() + 2):
-        causes, samples = run.causes[:, : len(pairing)], run.measured[pairing]
-        echoes = fit_echoes(causes, samples, lags)
-        variance = float(np.var(samples - echoes.predict(causes)))
-        predicted = echoes.predict(run.causes[:, : OPENING << doublings])
-        pairing = track(predicted, run.measured, start, variance)
-    return echoes, variance
+        variance, level, echoes = attempt(pairing)
+        predicted = echoes.predict(run.causes[:, : OPENING << doublings])[:, 0] + level
+        pairing = track(predicted, measured, start, variance)
+    return echoes
 
 
 def _start(opening: Floats, measured: Floats, cycles: int) -> int:
@@ -120,35 +133,3 @@ def _start(opening: Floats, measured: Floats, cycles: int) -> int:
     latest = max(0, len(measured) - cycles * 9 // 10) + _MARGIN
     padded = np.pad(measured, (_MARGIN, OPENING), constant_values=measured.mean())
     return locate(opening, padded[: _MARGIN + latest + opening.shape[1]]) - _MARGIN
-
-
-def _complete(terms: DataTerms, causes: Floats, data: Floats, samples: Floats, echo: int) -> Fit:
-    """Add the echoes that explain what the data terms leave."""
-    left = samples - filtered(terms.weights @ data, terms.filter)
-    shaped = np.array([filtered(row, terms.filter) for row in causes])
-    echoes = fit_echoes(shaped, left, range(echo))
-    return Fit(echoes, terms, float(np.var(left - echoes.predict(shaped))))
-
-
-def _joined(
-    runs: Sequence[Observation], pairings: Sequence[Indices]
-) -> tuple[Floats, Floats, Floats, Indices]:
-    """Causes, data, samples and contexts of all paired cycles, end to end."""
-    heads = [run.head(len(pairing)) for run, pairing in zip(runs, pairings, strict=True)]
-    samples = [run.measured[pairing] for run, pairing in zip(runs, pairings, strict=True)]
-    places = np.concatenate([run.places for run in heads])
-    slips = np.concatenate([np.diff(pairing, prepend=pairing[0] - 1) for pairing in pairings])
-    return (
-        np.hstack([run.causes for run in heads]),
-        np.hstack([run.data for run in heads]),
-        np.concatenate(samples),
-        _contexts(4 * places.astype(np.uint64) + slips.astype(np.uint64)),
-    )
-
-
-def _contexts(codes: NDArray[np.uint64]) -> Indices:
-    """Numbers the cycles so that those with the same codes around them get the same number."""
-    digest = np.zeros_like(codes)
-    for lag in range(-MAX_PHASE, 2 * MAX_PHASE):
-        digest = digest * np.uint64(0x9E3779B97F4A7C15) + np.roll(codes, lag)
-    return np.unique(digest, return_inverse=True)[1]

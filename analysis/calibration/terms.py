@@ -1,144 +1,122 @@
-"""Least squares for the two kinds of term, on samples that are already paired with cycles."""
+"""The two kinds of term, fitted to samples that are already paired with cycles."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import lsq_linear
 
+from leaklab.analysis.calibration.least_squares import Equations, respond, stepwise
 from leaklab.analysis.calibration.tracking import Floats, Indices
 
-FLOOR = 0.25
-"""No data term is weaker than this share of the one that explains most."""
+DATA_LAGS = range(-2, 3)
+"""The cycles in which a data term can act, before the filter."""
+FLOORS = 1 / 16, 1 / 4
+"""The least and the most that an assumed term gets, beside the term that explains most."""
 
-MAX_PHASE = 8
-_RIDGE = 2e-3  # Per cycle. It settles the echoes of causes that always come together.
+_KEPT = 1e-3  # The share of the data's variance that a tap must explain,
+_ASSUMED = 2e-3  # and the share that an assumed term may make up.
+_SIGNIFICANT = 25  # In variances of the noise.
+_RIDGE = 2e-2  # Per cycle. It settles the echoes of causes that always come together.
 _DATA_RIDGE = 1e-2  # It holds down the terms that hardly vary, such as addresses.
 _LEAST_REPEATS = 200
-_ROWS = 16384
 
 
 @dataclass(frozen=True)
-class Echoes:
-    weights: Floats
-    """(cause, lag)."""
+class Responses:
+    """What each feature adds to the phases of the cycles around it, and then a filter."""
+
+    taps: Floats
+    """(feature, lag and phase)."""
     lags: range
-    mean: float
+    filter: Floats
 
-    def predict(self, causes: Floats) -> Floats:
-        mixed = self.weights.T.astype(np.float32) @ causes
-        total = np.full(causes.shape[1], self.mean)
-        for row, lag in zip(mixed, self.lags, strict=True):
-            total += _delayed(row, lag)
-        return total
+    def predict(self, features: Floats) -> Floats:
+        """(cycle, phase)."""
+        return respond(features, self.taps, self.lags, self.filter)
 
 
 @dataclass(frozen=True)
-class DataTerms:
-    weights: Floats
-    """For each bit, all of one sign."""
-    floored: NDArray[np.bool_]
-    """Which weights the floor set, and not the traces."""
-    filter: Floats
-    noise: float
-    phase: int
-    """Cycles by which the data's effect trails the given pairing."""
+class DataTerms(Responses):
+    """All taps have one sign."""
+
+    measured: NDArray[np.bool_]
+    """The terms that the traces determine."""
 
 
-def fit_echoes(causes: Floats, samples: Floats, lags: range) -> Echoes:
-    """Ridge regression of `samples` on each row of `causes`, delayed by each of `lags`."""
-    means = causes.mean(axis=1, keepdims=True)
-    gram, cross = _products(causes - means, samples - samples.mean(), lags)
-    flat = np.linalg.solve(gram + _RIDGE * len(samples) * np.eye(len(gram)), cross)
-    weights = flat.reshape(len(causes), len(lags))
-    return Echoes(weights, lags, float(samples.mean() - (weights * means).sum()))
+def fit_echoes(
+    causes: Floats, samples: Floats, used: NDArray[np.bool_], filter: Floats, spans: list[range]
+) -> Responses:
+    """Ridge regression on the cycles that are `used`, over whichever span of lags fits best."""
+    tail = -(-(len(filter) - 1) // samples.shape[1])
+    lags = range(min(it.start for it in spans), max(it.stop for it in spans) + tail)
+    centred = causes - causes.mean(axis=1, keepdims=True)
+    equations = Equations.of(centred, samples - samples[used].mean(axis=0), used - 1, lags)
+
+    def attempt(span: range) -> tuple[float, Responses]:
+        gram, cross = equations.for_taps(filter, span)
+        flat = np.linalg.solve(gram + _RIDGE * used.sum() * np.eye(len(gram)), cross)
+        return flat @ cross, Responses(flat.reshape(len(causes), -1), span, filter)
+
+    return max(map(attempt, spans), key=lambda it: it[0])[1]
 
 
-def fit_data(data: Floats, samples: Floats, contexts: Indices, taps: int) -> DataTerms:
-    """Weights, one filter and the noise, from how cycles of the same context differ.
+def fit_data(
+    data: Floats, samples: Floats, contexts: Indices, taps: int, required: NDArray[np.bool_]
+) -> DataTerms:
+    """Each term's response and one filter of `taps`, from how cycles of the same context differ.
 
-    Whatever depends on the code alone then cancels, and can pass neither for data nor for noise.
+    Whatever depends on the code alone then cancels. A `required` term that the traces do not show
+    is assumed to be as large as they allow.
     """
-    repeats = len(samples) - (int(contexts.max()) + 1)
-    if repeats < _LEAST_REPEATS:
+    phases = samples.shape[1]
+    lags = range(DATA_LAGS.start, DATA_LAGS.stop + -(-(taps - 1) // phases))
+    equations = Equations.of(data, samples, contexts, lags)
+    if equations.freedom < _LEAST_REPEATS:
         raise ValueError("The code repeats too little to tell data from noise. Give more traces.")
-    rows = np.array([within(contexts, row) for row in (samples, *data)])
-    steps = np.diff(rows)  # Slow drift, which real noise has, would pass for data.
-    gram, cross = _products(steps[1:], steps[0], range(-MAX_PHASE, MAX_PHASE + taps))
-    columns = np.arange(len(cross)).reshape(len(data), -1)
+    sign, filter = _strongest(equations, taps)
+    least = _SIGNIFICANT * equations.variance
+    for turn in range(6):
+        gram, cross = equations.for_taps(filter, DATA_LAGS)
+        gram += (_DATA_RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(len(gram))
+        flat = stepwise(gram, sign * cross, least)
+        if not (explained := sign * flat @ cross) > 0:
+            raise ValueError("Nothing in the traces varies with the data.")
+        left = equations.variance - explained / phases / equations.freedom
+        least = max(_SIGNIFICANT * left, _KEPT * explained)
+        if turn < 5:
+            best = equations.best_filter(sign * flat.reshape(len(data), -1), DATA_LAGS, taps)
+            filter = _from_peak(best, taps)
 
-    def attempt(phase: int, sign: int, floor: float = 0) -> tuple[float, Floats, Floats]:
-        chosen = columns[:, MAX_PHASE + phase :][:, :taps].ravel()
-        return _alternate(gram[np.ix_(chosen, chosen)], sign * cross[chosen], taps, floor)
+    free = flat.reshape(len(data), -1)
+    main = free[(sign * flat * cross).reshape(free.shape).sum(axis=1).argmax()]
+    own = -DATA_LAGS.start * phases + main.argmax() % phases
+    allowed = np.sqrt(_ASSUMED * explained / gram.diagonal().reshape(free.shape)[:, own])
+    floors = allowed.clip(*(share * main.sum() for share in FLOORS))
+    measured = free.sum(axis=1) > FLOORS[0] * main.sum()
+    found = np.zeros(free.shape)
+    found[:, own] = floors * (required & ~measured)
+    kept = np.flatnonzero(free * measured[:, None])
+    left_over = sign * cross - gram @ found.ravel()
+    found.flat[kept] = np.linalg.solve(gram[np.ix_(kept, kept)], left_over[kept]).clip(0)
+    short = measured & (found.sum(axis=1) < FLOORS[0] * main.sum())
+    found[short, own] += FLOORS[0] * main.sum() - found[short].sum(axis=1)
+    return DataTerms(sign * found, DATA_LAGS, filter, measured & ~short)
 
-    choices = [(phase, sign) for phase in range(-MAX_PHASE, MAX_PHASE + 1) for sign in (-1, 1)]
-    phase, sign = max(choices, key=lambda choice: attempt(*choice)[0])
-    _, free, shape = attempt(phase, sign)
-    if not free.any():
+
+def _strongest(equations: Equations, taps: int) -> tuple[float, Floats]:
+    """The sign of the term that explains most, and its response from the peak on."""
+    size = equations.gram.shape[0] * len(equations.lags)
+    gram = equations.gram.reshape(size, size)
+    ridge = (_DATA_RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(size)
+    responses = np.linalg.solve(gram + ridge, equations.cross.reshape(size, -1))
+    responses = responses.reshape(equations.cross.shape)
+    best = responses[(responses * equations.cross).sum(axis=(1, 2)).argmax()].ravel()
+    return float(np.sign(max(best, key=abs))), _from_peak(best, taps)
+
+
+def _from_peak(response: Floats, taps: int) -> Floats:
+    """A filter only decays, so that a leak is strongest where it begins."""
+    tail = np.pad(response, (0, taps))[np.abs(response).argmax() :][:taps]
+    if not tail[0]:
         raise ValueError("Nothing in the traces varies with the data.")
-    # The noise is what the free fit leaves: the floor's own error would raise it, and hide leaks.
-    left = rows[0] - _delayed(filtered(sign * free @ rows[1:], shape), phase)
-    least = FLOOR * free[(free * steps[1:].std(axis=1)).argmax()]
-    _, weights, shape = attempt(phase, sign, least)
-    floored = np.isclose(weights, least, rtol=1e-3)
-    return DataTerms(sign * weights, floored, shape, float(np.sqrt(left @ left / repeats)), phase)
-
-
-def within(contexts: Indices, values: Floats) -> Floats:
-    """Each value less the mean of its context."""
-    means = np.bincount(contexts, values) / np.bincount(contexts).clip(1)
-    return np.asarray(values - means[contexts])
-
-
-def filtered(levels: Floats, taps: Floats) -> Floats:
-    return np.convolve(levels, taps)[: len(levels)]
-
-
-def _alternate(
-    gram: Floats, cross: Floats, taps: int, least: float
-) -> tuple[float, Floats, Floats]:
-    """The explained sum of squares, weights of at least `least`, and a filter that peaks at 1."""
-    terms = len(cross) // taps
-    gram = gram + (_DATA_RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(len(gram))
-    shape = 0.8 ** np.arange(taps)
-    for turn in range(12):
-        spread = np.kron(np.eye(terms), shape[:, None])
-        weights = _bounded(spread.T @ gram @ spread, spread.T @ cross, least)
-        if turn == 11 or not weights.any():
-            break
-        spread = np.kron(weights[:, None], np.eye(taps))
-        shape = np.linalg.solve(spread.T @ gram @ spread, spread.T @ cross)
-        shape /= shape[np.abs(shape).argmax()]
-    flat = np.kron(weights, shape)
-    return float(2 * flat @ cross - flat @ gram @ flat), weights, shape
-
-
-def _bounded(gram: Floats, cross: Floats, least: float) -> Floats:
-    root = np.linalg.cholesky(gram)
-    found: Floats = lsq_linear(root.T, np.linalg.solve(root, cross), (least, np.inf), "bvls").x
-    return found
-
-
-def _products(features: Floats, samples: Floats, lags: range) -> tuple[Floats, Floats]:
-    """The normal equations for the delayed features, in the order (feature, lag)."""
-    size = len(features) * len(lags)
-    gram, cross = np.zeros((size, size)), np.zeros(size)
-    for rows, design in _designs(features, lags):
-        gram += design @ design.T
-        cross += design @ samples[rows]
-    return gram, cross
-
-
-def _designs(features: Floats, lags: range) -> Iterator[tuple[slice, Floats]]:
-    margin, cycles = max(map(abs, lags)), features.shape[1]
-    padded = np.pad(features.astype(np.float64), ((0, 0), (margin, margin)))
-    for first in range(0, cycles, _ROWS):
-        stop = min(first + _ROWS, cycles)
-        parts = [padded[:, margin + first - lag : margin + stop - lag] for lag in lags]
-        yield slice(first, stop), np.stack(parts, axis=1).reshape(-1, stop - first)
-
-
-def _delayed(row: Floats, lag: int) -> Floats:
-    margin = abs(lag)
-    return np.pad(row, margin)[margin - lag :][: len(row)]
+    return np.asarray(tail / tail[0])

@@ -22,7 +22,7 @@ from leaklab.capture.store.firmware import stored_firmware
 from leaklab.capture.store.lines import ELF
 from leaklab.targets.build.firmware import Firmware, Target, build, firmware_at
 from leaklab.targets.cores.boards import DEFAULT_BOARD
-from leaklab.targets.models import save_model
+from leaklab.targets.models import load_model, save_model
 from leaklab.targets.program.intel_hex import HEX_SUFFIXES
 from leaklab.targets.support.errors import LeaklabError
 from leaklab.targets.support.progress import Progress, quiet
@@ -52,28 +52,37 @@ def calibrate(
     board: Location | None = None,
     samples_per_cycle: int | None = None,
     taps: int = calibration.TAPS,
+    check: bool = False,
+    model: Location | None = None,
     plot: Location | None = None,
     progress: Progress = quiet,
 ) -> Calibration:
     """Fit a leakage model to the first half of the traces, and test it on the second.
 
-    `out` saves the model as a .toml file, for the option `model`.
+    `out` saves the model as a .toml file, for the option `model`. With `check`, nothing is fitted:
+    `model`, or else the board's, is scored on all the traces.
 
     >>> store = leaklab.record("beea", out="bench.zarr", traces=1, modulus="2^127-1", value=3**70)
     >>> leaklab.calibrate(store, out="bench.toml").correlation > 0.8
     True
     """
     check_counts(samples_per_cycle=samples_per_cycle)
+    if check and out:
+        raise LeaklabError("--check fits nothing, so there is no model for --out.")
+    if model and not check:
+        raise LeaklabError("--model names the model to score. Give --check too.")
     kept = file_to_write(out, "--out", ".toml") if out else None
     if plot:
         check_picture(plot)
     secrets, store = numbers(value), stores.open(store)
     built = _firmware(store, firmware, entry, modulus, str(board) if board else None)
-    result = Calibration.showing(
-        calibration.calibrate(
-            store, built, secrets, samples_per_cycle=samples_per_cycle, taps=taps, progress=progress
-        )
-    )
+    shared: dict[str, Any] = {"samples_per_cycle": samples_per_cycle, "progress": progress}
+    if check:
+        given = load_model(str(model or built.target.board.model))
+        found = calibration.check(store, built, given, secrets, **shared)
+    else:
+        found = calibration.calibrate(store, built, secrets, taps=taps, **shared)
+    result = Calibration.showing(found)
     if kept:
         save_model(result.model, kept, str(result))
     if plot:
@@ -97,5 +106,8 @@ def _firmware(
     if entry:
         return firmware_at(Path(name), number(entry, "entry"), modulus, board or DEFAULT_BOARD)
     if Path(name).suffix.lower() in HEX_SUFFIXES:
-        raise LeaklabError("A HEX file has no symbols. Give the function's address with --entry.")
+        raise LeaklabError(
+            "A HEX file has no symbols. Give a manifest that has the function's address and its "
+            "arguments, or give the address of an inversion with --entry."
+        )
     return build(Target.load(name, modulus=modulus, board=board))

@@ -8,6 +8,7 @@ from leaklab.targets.build.cache import as_file
 from leaklab.targets.build.firmware import Firmware, Target
 from leaklab.targets.cores.boards import board_names
 from leaklab.targets.operations import Operation, Values
+from leaklab.targets.operations.base import SEED
 from leaklab.targets.operations.manifest import implementations
 from leaklab.targets.program.elf import Program
 from leaklab.targets.support.errors import LeaklabError
@@ -39,9 +40,27 @@ def stored_firmware(
 
 
 def stored_inputs(store: Store, index: int, operation: Operation) -> Values:
-    """What `leaklab capture` passed in one call."""
-    return {
-        argument.name: argument.decode(store.field(field, index, index + 1)[0].tobytes())
-        for argument in operation.arguments
-        if (field := f"inputs/{argument.name}") in store.fields
-    }
+    """What was passed in one call, as far as the store has it.
+
+    A capture keeps each argument as a little-endian number. Any other field that has an argument's
+    name holds its bytes in the order of memory, or a number that is passed by value.
+    """
+    inputs = {}
+    for argument in (it for it in operation.arguments if it.kind != "output"):
+        if (field := f"inputs/{argument.name}") in store.fields:
+            data = store.field(field, index, index + 1)[0].tobytes()
+            inputs[argument.name] = int.from_bytes(data, "little")
+        elif argument.name in store.fields:
+            row = store.field(argument.name, index, index + 1)[0]
+            if argument.kind == "value" and row.size == 1 and row.dtype.kind in "iu":
+                inputs[argument.name] = row.item() % (1 << 32)
+            elif row.size == argument.size and row.dtype.kind in "iu" and not (row >> 8).any():
+                inputs[argument.name] = argument.decode(bytes(row.ravel().tolist()))
+            else:
+                raise LeaklabError(
+                    f"The field {argument.name} of {store.path} does not hold the "
+                    f"{argument.size} bytes that the manifest gives that argument."
+                )
+    if (field := f"inputs/{SEED}") in store.fields:
+        inputs[SEED] = int.from_bytes(store.field(field, index, index + 1)[0].tobytes(), "little")
+    return inputs

@@ -1,6 +1,7 @@
 """Leakage models: what each event in the core adds to a power sample, in ADC codes."""
 
 import math
+import re
 import textwrap
 from itertools import zip_longest
 from pathlib import Path
@@ -127,6 +128,13 @@ class LeakageModel(Document):
         }
 
     @property
+    def assumed(self) -> list[str]:
+        """Its terms and echoes that are not `measured`."""
+        names = [name for name, taps in self.terms.items() if any(taps)]
+        names += ["fetch"] * any(self.fetch) + [f"echo.{cause}" for cause in self.echo]
+        return [name for name in names if name not in self.measured]
+
+    @property
     def echo_bound(self) -> float:
         """A bound on what the echoes can add up to in one sample."""
         kinds = get_args(Work), get_args(Fetch)[:-1], get_args(Fetch)[-1:]  # One of each at most.
@@ -213,7 +221,14 @@ def save_model(model: LeakageModel, path: Path, comment: str = "") -> None:
     keys: dict[str, Any] = {"format": model.format}
     keys |= model.model_dump(exclude={"name"}, exclude_defaults=True)
     heading = "".join(f"# {line}\n" for line in textwrap.wrap(comment, 98))
+    text = re.sub(r"\[\n((?: +[-\d].*\n)+)\]", _in_rows, tomli_w.dumps(keys))
     try:
-        replace_file(path, (heading + tomli_w.dumps(keys)).encode(errors="replace"))
+        replace_file(path, (heading + text).encode(errors="replace"))
     except OSError as error:
         raise LeaklabError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _in_rows(array: re.Match[str]) -> str:
+    """An array of numbers, on as few lines as it needs."""
+    lines = textwrap.wrap(" ".join(array[1].split()).rstrip(","), 96, break_on_hyphens=False)
+    return "\n    ".join(["[", *lines]) + "\n]" if lines[1:] else f"[{lines[0]}]"

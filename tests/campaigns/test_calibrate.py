@@ -61,12 +61,13 @@ def test_gives_back_the_model_of_a_capture(tmp_path):
     found = calibrate(store, stored_firmware(store), taps=2)
     model = found.model
     assert found.correlation > 0.85
-    assert model.filter == pytest.approx((1, 0.5), abs=0.15)
-    assert model.weight["data"] / found.gain == pytest.approx(0.5, rel=0.3)
+    response = np.convolve(model.terms["weight.data"], model.filter)[model.own :] / found.gain
+    assert response[:2] == pytest.approx((0.5, 0.25), abs=0.1)
     assert model.noise / found.gain == pytest.approx(3, rel=0.05)
     assert "weight.data" not in found.assumed
     assert "weight.address" in found.assumed
-    assert model.weight["address"] > model.distance["result"] / 5
+    assert not model.measured
+    assert model.weight["address"] > model.weight["data"] / 20
 
 
 def test_fits_a_hex_file_to_a_drifting_trace(bench, tmp_path, capsys):

@@ -1,0 +1,110 @@
+"""Regression of samples on features that act over several cycles, and over the phases of each."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import convolution_matrix
+
+from leaklab.analysis.calibration.tracking import Floats, Indices
+
+_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Equations:
+    """The normal equations. A response has one value for each phase of each of the `lags`."""
+
+    gram: Floats
+    """(feature, lag, feature, lag)."""
+    cross: Floats
+    """(feature, lag, phase)."""
+    lags: range
+    variance: float
+    """Of the samples."""
+    freedom: int
+    """The cycles, less one for each context."""
+
+    @classmethod
+    def of(cls, features: Floats, samples: Floats, contexts: Indices, lags: range) -> Self:
+        """From (feature, cycle) and (cycle, phase). Each context has a constant of its own.
+
+        Cycles whose context is negative have no samples, but their features act on the others.
+        """
+        size, margin = len(features) * len(lags), max(map(abs, lags))
+        padded = np.pad(features.astype(np.float32), ((0, 0), (margin, margin)))
+        used = np.flatnonzero(contexts >= 0)
+        _, numbers, counts = np.unique(contexts[used], return_inverse=True, return_counts=True)
+        products = np.zeros((size + samples.shape[1],) * 2)
+        sums = np.zeros((len(counts), len(products)), np.float32)
+        for first in range(0, len(used), _ROWS):
+            rows, own = used[first : first + _ROWS], numbers[first : first + _ROWS]
+            lagged = padded[:, margin + rows - np.array(lags)[:, None]].reshape(size, -1)
+            design = np.vstack([lagged, samples[rows].T], dtype=np.float32)
+            products += design @ design.T
+            present, own = np.unique(own, return_inverse=True)
+            members = sparse.csr_array((np.ones(len(rows), np.float32), (own, range(len(rows)))))
+            sums[present] += members @ design.T
+        products -= (sums.T / counts) @ sums
+        shape, freedom = (len(features), len(lags)), len(used) - len(counts)
+        gram, cross = products[:size, :size], products[:size, size:]
+        variance = float(products.diagonal()[size:].mean() / max(freedom, 1))
+        return cls(gram.reshape(shape * 2), cross.reshape(*shape, -1), lags, variance, freedom)
+
+    @property
+    def phases(self) -> int:
+        return int(self.cross.shape[2])
+
+    def for_taps(self, filter: Floats, lags: range) -> tuple[Floats, Floats]:
+        """Those for each feature's own taps over `lags`, which then go through `filter`."""
+        spread = self._convolution(filter, lags.start, len(lags) * self.phases)
+        half = np.tensordot(self.gram, spread, (3, 0))
+        gram = np.tensordot(spread, half, ((0, 1), (1, 3))).swapaxes(0, 1)
+        cross = np.einsum("lpj,flp->fj", spread, self.cross).ravel()
+        return gram.reshape(len(cross), -1), cross
+
+    def best_filter(self, taps: Floats, lags: range, length: int) -> Floats:
+        """Given the (feature, tap) over `lags`."""
+        spread = np.array([self._convolution(row, lags.start, length) for row in taps])
+        gram = np.tensordot(spread, np.tensordot(self.gram, spread), ((0, 1, 2), (0, 1, 2)))
+        return np.linalg.lstsq(gram, np.einsum("flpj,flp->j", spread, self.cross), rcond=None)[0]
+
+    def _convolution(self, kernel: Floats, first: int, length: int) -> Floats:
+        """(lag, phase, tap): the response to each of so many taps, from the cycle `first` on."""
+        size, before = len(self.lags) * self.phases, (first - self.lags.start) * self.phases
+        matrix = np.pad(convolution_matrix(kernel, length), ((before, size), (0, 0)))
+        return np.asarray(matrix[:size].reshape(len(self.lags), self.phases, length))
+
+
+def stepwise(gram: Floats, cross: Floats, least: float) -> Floats:
+    """Positive weights, of which each lowers the squared error by `least`. The others are zero."""
+    chosen: list[int] = []
+    for _ in range(len(cross)):
+        inverse = np.linalg.inv(gram[np.ix_(chosen, chosen)])
+        weights = inverse @ cross[chosen]
+        losses = weights * np.abs(weights) / inverse.diagonal()
+        found = np.zeros(len(cross))
+        found[chosen] = weights.clip(0)
+        if chosen and losses.min() < 0.9 * least:
+            del chosen[int(losses.argmin())]
+            continue
+        known = gram[:, chosen]
+        room = gram.diagonal() - (known @ inverse * known).sum(axis=1)
+        room[chosen] = np.inf
+        gains = (cross - known @ weights).clip(0) ** 2 / room
+        if gains.max() <= least:
+            break
+        chosen.append(int(gains.argmax()))
+    return found
+
+
+def respond(features: Floats, taps: Floats, lags: range, filter: Floats) -> Floats:
+    """(cycle, phase), from (feature, cycle) and their (feature, tap) over `lags`."""
+    cycles, margin = features.shape[1], max(map(abs, lags))
+    mixed = (features.T @ taps.astype(np.float32)).reshape(cycles, len(lags), -1)
+    levels = np.zeros((cycles + 2 * margin, mixed.shape[2]))
+    for at, lag in enumerate(lags):
+        levels[margin + lag :][:cycles] += mixed[:, at]
+    filtered = np.convolve(levels.ravel(), filter)[: levels.size].reshape(levels.shape)
+    return filtered[margin:][:cycles]
