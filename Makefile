@@ -49,6 +49,7 @@ tools:
 	@sh .ci/install c++ g++ || true
 	@sh .ci/install verilator verilator || true
 	@sh .ci/install yosys yosys || true
+	@sh .ci/install chromium chromium || true
 
 clean:
 	rm -rf .venv build out

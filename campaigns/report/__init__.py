@@ -3,16 +3,18 @@
 import json
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
 
+from leaklab.campaigns.report.explorer import explorer, share
 from leaklab.campaigns.report.junit import junit
 from leaklab.campaigns.report.lcov import lcov
 from leaklab.campaigns.report.markdown import markdown
 from leaklab.campaigns.report.matrix import grids
+from leaklab.campaigns.report.packing import scripts
 from leaklab.campaigns.report.sarif import sarif
+from leaklab.campaigns.report.stills import other_stills, parting_still, trace_stills
 from leaklab.campaigns.report.words import (
     OUTCOMES,
     columns,
@@ -22,10 +24,13 @@ from leaklab.campaigns.report.words import (
     scope,
     verdict_rows,
 )
-from leaklab.campaigns.results import Gate, Report
+from leaklab.campaigns.results import Gate, Report, Result
 from leaklab.targets.support.errors import LeaklabError
 from leaklab.targets.support.files import replace_file
 from leaklab.targets.support.parallel import parallel_map
+
+if TYPE_CHECKING:
+    from leaklab.campaigns.report.figures import Plot
 
 __all__ = ["clear_report", "prepare_folder", "render", "write_files", "write_report"]
 
@@ -41,23 +46,29 @@ _TEMPLATES.filters["basename"] = lambda path: Path(path).name
 _TEMPLATES.filters["thousands"] = "{:,}".format
 _TEMPLATES.globals.update(outcomes=OUTCOMES, label=label, marks=marks, grids=grids)
 _TEMPLATES.globals.update(columns=columns, explain=explain, scope=scope, verdict_rows=verdict_rows)
+_TEMPLATES.globals.update({it.__name__: it for it in (trace_stills, other_stills, parting_still)})
 
 
 def write_report(report: Report, out: Path) -> None:
     """Besides report.json and report.html: SARIF, JUnit, Markdown and lcov, for CI."""
-    from leaklab.campaigns.report.plots import plots  # Slow to import.
-
-    def draw(number: int) -> Markup:
-        return Markup().join(plots(report.results[number]))
-
     checks = [name for name in Gate if any(name in result.checks for result in report.results)]
-    numbers = range(len(report.results))
-    figures = [*parallel_map(draw, numbers, None if len(numbers) > 3 else 1, fork=True)]
-    html = render("report.html", report=report, checks=checks, figures=figures)
+    size = share(len(report.results))
+    explorers = [*parallel_map(lambda result: explorer(result, size), report.results, None)]
+    shown = {"explorers": explorers, "scripts": scripts() if any(explorers) else None}
+    html = render("report.html", report=report, checks=checks, pairs_picture=_pairs, **shown)
     write_files(out, report.to_json(), html)
     texts = {"report.sarif": sarif(report), "junit.xml": junit(report)}
     texts["summary.md"] = markdown(report)
     _write(out, texts | ({"lcov.info": covered} if (covered := lcov(report)) else {}))
+
+
+def _pairs(result: Result) -> "Plot | str":
+    """The one picture in a report that matplotlib draws."""
+    if not (result.curves.pairs and result.curves.pairs.samples):
+        return ""
+    from leaklab.campaigns.report.plots import heat_map  # Slow to import.
+
+    return heat_map(result.curves.pairs, result.checks[Gate.PAIRS])
 
 
 def render(template: str, **context: Any) -> str:

@@ -1,7 +1,6 @@
-"""The plots of an audit's result."""
+"""The matplotlib figures of an audit's result, for `result.plot()`."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,22 +9,10 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from leaklab.analysis.signal.envelope import envelope
 from leaklab.analysis.statistics.tvla import CLASSIC_THRESHOLD
-from leaklab.campaigns.report.figures import BLUE, GREY, ORANGE, RED, Plot, legend_above
+from leaklab.campaigns.report.figures import BLUE, GREY, ORANGE, RED, Plot
 from leaklab.campaigns.results import Check, Gate, Order, Result
 from leaklab.campaigns.results.curves import HeatMap
 from leaklab.targets.support.errors import LeaklabError
-
-
-def plots(result: Result) -> Iterator[Plot]:
-    curves, power = result.curves, result.checks.get(Gate.POWER)
-    if len(curves.durations) > 1 or (curves.durations and power):
-        yield cycle_histogram(curves.durations, curves.unit)
-    if power and curves.t:
-        yield t_curves(result)
-    if power and "curve" in power.evidence:
-        yield t_against_traces(power.evidence["curve"])
-    if curves.pairs and curves.pairs.samples:
-        yield heat_map(curves.pairs, result.checks[Gate.PAIRS])
 
 
 def main_plot(result: Result) -> Plot:
@@ -93,25 +80,6 @@ def heat_map(heat: HeatMap, check: Check) -> Plot:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(ticks, [f"{heat.samples[it]:,}" for it in ticks])
     axes.set(xlabel="later sample", ylabel="earlier sample", anchor="C")
-    return plot
-
-
-def t_against_traces(curve: list[dict[str, Any]]) -> Plot:
-    caption = "A leak grows with the square root of the number of traces. Chance stays level."
-    plot = Plot("Max |t| against traces", caption)
-    (axes,), traces = plot.axes, [point["traces"] for point in curve]
-    for order, colour in zip(curve[-1]["max_t"], (BLUE, ORANGE, GREY), strict=False):
-        peaks = [max(point["max_t"][order], 1) for point in curve]
-        axes.plot(traces, peaks, "o-", color=colour, markersize=3, label=f"order {order}")
-    thresholds = [point["threshold"] for point in curve]
-    axes.plot(traces, thresholds, color=RED, linewidth=0.9, label="threshold")
-    axes.set(xlabel="traces", ylabel="max |t|", xscale="log", yscale="log")
-    axes.set_ylim(1, max(10, axes.get_ylim()[1]))
-    axes.set_xticks(traces[:: -(1 + len(traces) // 8)])
-    axes.minorticks_off()
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:,.0f}")
-    legend_above(axes)
     return plot
 
 

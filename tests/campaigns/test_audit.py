@@ -226,7 +226,7 @@ def test_users_text_stays_text(capsys, tmp_path):
     assert "<script>" not in html
     assert "<b>[red]" not in html
     assert "&lt;script&gt;" in html
-    assert html.count('src="data:image/png') == html.count(" src=") == 2
+    assert html.count("<svg") >= 3 and " src=" not in html
     assert "[red]x" in done.out
     assert "[bold]" in done.out
 
