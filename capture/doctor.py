@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Literal
 
 from leaklab.capture.sources.base import CaptureSettings
@@ -60,8 +59,7 @@ def _examine(instrument: Instrument, board: str | None, gain_db: float | None) -
     advice = "" if toolchain.compiler == "gcc" else f" The reference compiler is gcc. {GCC_ADVICE}"
     yield f"{toolchain.version} builds an image.{advice}"
 
-    library()
-    yield f"chipwhisperer {version('chipwhisperer')}"
+    yield f"chipwhisperer {library().__version__}"
 
     with instrument.open(image.target.board) as raw, usb_errors():
         yield "A scope is open." if instrument.scope != "virtual" else "Virtual, so none is needed."

@@ -10,6 +10,7 @@ from leaklab.capture.doctor import Instrument, diagnose
 from leaklab.capture.sources.chipwhisperer.library import library
 from leaklab.capture.sources.virtual import adc
 from leaklab.targets.build import toolchain
+from leaklab.targets.support.errors import LeaklabError
 from support.bench import image_of, no_waiting, virtual_scope  # noqa: F401
 from support.programs import leaklab
 
@@ -58,6 +59,11 @@ def test_usb_trouble_gets_its_remedy(monkeypatch, error, advice):
 def test_a_missing_library_gets_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "chipwhisperer", None)
     assert failure(diagnose(HARDWARE)).startswith("library")
+    for minor in (12, 13):
+        with monkeypatch.context() as patch, pytest.raises(LeaklabError) as caught:
+            patch.setattr(sys, "version_info", (3, minor))
+            library()
+        assert ("--no-deps" in str(caught.value)) == (minor == 13)
 
 
 def test_without_gcc_it_goes_on_with_clang(monkeypatch):

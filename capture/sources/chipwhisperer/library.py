@@ -1,6 +1,7 @@
 """The optional `chipwhisperer` package, and the faults of the USB link beneath it."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,6 +12,10 @@ USB_RULES = (
     "On Linux, allow access with a udev rule such as "
     'SUBSYSTEMS=="usb", ATTRS{idVendor}=="2b3e", TAG+="uaccess" '
     "in /etc/udev/rules.d/50-newae.rules, then plug the scope in again."
+)
+WITHOUT_PINS = (
+    "Version 6.0.0 asks for a NumPy that Python 3.13 cannot have, though it runs on a newer one. "
+    'So follow that with: pip install --no-deps "chipwhisperer>=6,<8"'
 )
 
 
@@ -23,9 +28,12 @@ def library() -> Any:
     try:
         import chipwhisperer
     except ImportError:
-        raise MissingExtraError(
+        missing = MissingExtraError(
             "A ChipWhisperer, real or virtual,", "chipwhisperer", "hardware"
-        ) from None
+        )
+        if sys.version_info >= (3, 13):
+            missing.args = (f"{missing}\n{WITHOUT_PINS}",)
+        raise missing from None
     chipwhisperer.set_all_log_levels(logging.CRITICAL)
     return chipwhisperer
 
