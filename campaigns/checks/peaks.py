@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from leaklab.analysis.statistics.tvla import Assessment, OrderResult
@@ -12,6 +13,8 @@ from leaklab.campaigns.results.findings import one_per_line
 from leaklab.campaigns.results.report import POWER_LINES, POWER_PEAKS
 from leaklab.campaigns.results.view import Peaks
 from leaklab.targets.program.source import SourceMap
+
+_EXPLAINED = 1 / 3  # Of a peak's height, at least, by the leak that it is put down to.
 
 
 def peaks(result: OrderResult, most: int) -> NDArray[np.int64]:
@@ -24,19 +27,21 @@ def blame_peaks(
     assessment: Assessment,
     pcs_at: Sequence[Callable[[NDArray[np.int64]], NDArray[np.int64]]],
     taps: Sequence[float] = (1,),
+    lead: int = 0,
 ) -> dict[int, Peaks]:
     """The highest peaks at each order that leaks, with their instructions.
 
     `pcs_at` gives the instruction behind each of some samples, or -1 for none: one function
     for each fixed secret, or one for all. `taps` is the
-    filter that spreads a cycle's leakage over the samples after it, where that is known.
+    filter that spreads a cycle's leakage over the samples after it, where that is known. It
+    begins `lead` samples early.
     """
     blamed = {}
     for order, result in assessment.orders.items():
         if result.verdict != "leak":
             continue
         samples = peaks(result, POWER_PEAKS)
-        pcs = _onsets(result.t, samples, np.array(taps) ** order)
+        pcs = _onsets(result.t, samples, np.array(taps) ** order, lead)
         secrets = result.secret[samples].clip(0, len(pcs_at) - 1)
         for secret in np.unique(secrets):
             pcs[secrets == secret] = pcs_at[secret](pcs[secrets == secret])
@@ -64,12 +69,15 @@ def rank_lines(
 
 
 def _onsets(
-    t: NDArray[np.float32], samples: NDArray[np.int64], taps: NDArray[np.float64]
+    t: NDArray[np.float32], samples: NDArray[np.int64], taps: NDArray[np.float64], lead: int
 ) -> NDArray[np.int64]:
-    """For each peak, the sample at or before it from which `taps` match the curve best."""
-    starts = samples[:, None] - np.arange(len(taps))
-    match = np.zeros(starts.shape)
-    for lag, tap in enumerate(taps):
-        inside = (starts >= 0) & (starts + lag < len(t))
-        match += tap * inside * t.take(starts + lag, mode="clip")
-    return np.asarray(samples - np.abs(match).argmax(axis=1))
+    """For each peak, the sample of its cause: `lead` after the start of the best-fitting `taps`.
+
+    The faint tail of a strong leak fits well, but must not claim a peak that it cannot explain.
+    """
+    sizes = np.abs(np.correlate(t, taps, "full")) / (taps @ taps)  # Of taps that end in a sample.
+    sizes[: len(taps) - 1 - lead] = -1  # Their cause would lie before the trace.
+    fits = sliding_window_view(sizes, len(taps))[samples, ::-1]
+    explains = fits * np.abs(taps) >= _EXPLAINED * np.abs(t[samples, None])
+    explains |= ~explains.any(axis=1, keepdims=True)
+    return np.asarray(samples - np.where(explains, fits, -2).argmax(axis=1) + lead)

@@ -208,7 +208,8 @@ class StoreSubject:
         store, findings, peaks = self._tested, [], {}
         caveats = [window.message for window in self._windows()]
         if assessment.verdict == "leak" and (lines := store_lines(store)):
-            self._lines, peaks = lines, blame_peaks(assessment, [lines.pcs_from], lines.response)
+            self._lines = lines
+            peaks = blame_peaks(assessment, [lines.pcs_from], lines.response, lines.lead)
             findings = rank_lines(assessment, lines.source, peaks)
             caveats.append(lines.caveat)
         caveats += capture_caveats(self._store, self._split)

@@ -51,18 +51,19 @@ class Lines:
     caveat: str
     """Why the lines are only approximate, or nothing."""
     response: Sequence[float]
-    """How a leak spills over the samples from its onset on."""
-    _onset_cycles: int
-    """By which that onset comes before its place in the path."""
+    """How a leak spills over the samples from `lead` before its cycle on."""
+    lead: int
+    _delay: int
+    """The cycles by which the path was moved, so that it meets the peak of that response."""
     _path: bytes
     _first_cycle: int
     _samples_per_cycle: int
     _stretch: float
 
     def pcs_from(self, onsets: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The instruction behind each `response` that begins at one of these samples."""
+        """The instructions of the cycles that begin nearest to these samples."""
         rate = self._samples_per_cycle
-        return self.pcs_at(onsets + self._onset_cycles * rate + (rate - 1) // 2)
+        return self.pcs_at(onsets + self._delay * rate + (rate - 1) // 2)
 
     def pcs_at(self, samples: NDArray[np.int64]) -> NDArray[np.int64]:
         """The instruction behind each of these samples, or -1 for none."""
@@ -103,8 +104,9 @@ def store_lines(store: Store) -> Lines | None:
     # Only a simulation knows its model, and has its path moved by that model's delay.
     known = store.metadata.model
     model = known if isinstance(known, LeakageModel) else _usual_model(store.metadata.board)
-    onset, stretch = model.lead + (model.delay if known else 0), modelled / max(measured, 1)
-    return Lines(source, caveat, model.response(rate), onset, path, first, rate, stretch)
+    response, lead, delay = model.response(rate), model.lead * rate, model.delay if known else 0
+    stretch = modelled / max(measured, 1)
+    return Lines(source, caveat, response, lead, delay, path, first, rate, stretch)
 
 
 def _usual_model(board: str | None) -> LeakageModel:

@@ -95,6 +95,13 @@ def test_neither_latency_nor_spill_blames_a_later_line(short, tmp_path, options)
     assert {found.line for found in check.findings if found.order == 1} == {LOAD_LINE}
 
 
+def test_a_response_that_begins_before_the_trace_still_names_its_line(tmp_path):
+    code = byte_load(tmp_path).with_suffix(".S")
+    code.write_text(code.read_text().replace("nop\n", "\n", 6))
+    store = leaklab.record(code.with_suffix(".toml"), tmp_path / "s", fixed=0, model="stm32f3-lite")
+    assert [it.line for it in leaklab.tvla(store).results[0].findings("power1")] == [LOAD_LINE]
+
+
 def batch_and_singles(monkeypatch, image, faults=()):
     """How often the scope is armed for 8 traces, which must be those of single captures."""
     schedule, armed, arm = [], [], VirtualScope.arm
