@@ -28,10 +28,28 @@
 #endif
 #endif
 
+/* Do those of fast_kernels_m0.S replace the C, where that file is linked in? */
+#if defined(__ARM_ARCH_6M__) && !FAST_LONG_MULTIPLY
+#define FAST_M0_ASSEMBLY 1
+#else
+#define FAST_M0_ASSEMBLY 0
+#endif
+
 #ifndef __ASSEMBLER__
 
 #include <stddef.h>
 #include <stdint.h>
+
+/* A build with FAST_CHECKED asserts each range that a comment argues. It is not constant-time. */
+#ifdef FAST_CHECKED
+#include <assert.h>
+#define CHECK(condition) assert(condition)
+#else
+#define CHECK(condition) ((void)0)
+#endif
+#define WITHIN(value, limit) (-(int64_t)(limit) <= (value) && (value) <= (int64_t)(limit))
+
+#define INLINE static inline __attribute__((always_inline))
 
 /* Numbers are held in radix 2^DIGIT_BITS. The top digit is signed; the others are not negative. */
 #if FAST_LONG_MULTIPLY
@@ -56,25 +74,50 @@ typedef struct {
     int32_t u, v, q, r;
 } transition;
 
+/* The columns from `low` to `top`, two or more, that hold d and e. Those below are zero. */
+typedef struct {
+    column *low, *top;
+    uint32_t m_factor; /* -m^-1 mod 2^32 */
+    uint32_t whole;    /* Until it is set, the digits in `low` are zero too. */
+} cofactors;
+
 /* Run DIGIT_BITS divsteps on the lowest digits of f and g, where f is odd.
  *
- * zeta is -(delta + 1/2); its new value is returned. t receives the steps' matrix or its
- * negative: divsteps treat (-f, -g) as they treat (f, g).
+ * zeta is -(delta + 1/2); its new value is returned. t receives the steps' matrix.
  */
 int32_t fast_divsteps(transition *t, uint32_t f, uint32_t g, int32_t zeta);
 
-/* Apply t to (f, g), rounding down, and to (d, e) modulo m. Each has `digits` >= 2 digits.
+/* Apply t to (f, g) in the columns from `low` to `top`, rounding down, and to (d, e) modulo m.
  *
- * m_factor is -m^-1 mod 2^32. The multiple of m that makes a division exact is the one nearest
- * to zero, so max(|d|, |e|) grows by at most m / 2.
+ * The multiple of m that makes a division exact is the one nearest to zero, so max(|d|, |e|) grows
+ * by at most m / 2. Until they are whole, they need no such multiple.
  */
-void fast_transform(column *state, size_t digits, const transition *t, uint32_t m_factor);
+void fast_transform(column *low, column *top, const transition *t, const cofactors *de);
 
 /* Hide a value from the optimiser, which turns masks and single bits back into branches. */
-static inline __attribute__((always_inline)) uint32_t opaque(uint32_t value)
+INLINE uint32_t opaque(uint32_t value)
 {
     __asm__("" : "+r"(value));
     return value;
+}
+
+/* The low `bits` of value, as a signed number. */
+INLINE int32_t signed_low(uint32_t value, int bits)
+{
+    return (int32_t)(value << (32 - bits)) >> (32 - bits);
+}
+
+/* A sum without its low digit. */
+INLINE int32_t carry_of(digit_product sum)
+{
+    CHECK(WITHIN(sum >> DIGIT_BITS, INT32_MAX));
+    return (int32_t)opaque((uint32_t)(sum >> DIGIT_BITS));
+}
+
+/* The k nearest to zero for which sum + k m ends in a zero digit. */
+INLINE int32_t clearing(digit_product sum, uint32_t m_factor)
+{
+    return signed_low((uint32_t)sum * m_factor, DIGIT_BITS);
 }
 
 /* 1 if value is zero, else 0. */

@@ -3,104 +3,133 @@
 
 #if !FAST_ASSEMBLY
 
-typedef struct {
-    uint32_t f, g;
-    int32_t zeta;
-} low_digits;
+#if FAST_M0_ASSEMBLY
+#define KERNEL __attribute__((weak))
+#else
+#define KERNEL
+#endif
 
-/* Run 15 divsteps and give the negative of their matrix.
+/* Run 15 divsteps.
  *
- * A row of the matrix is packed as left + 2^16 right, so one operation updates both entries.
- * The true entries lie in (-2^15, 2^15]; negated, they fit 16 bits.
+ * The steps depend only on zeta and on g / f mod 2^15, so they may start from 1 and any number that
+ * ends like that ratio. Starting from 1 and `start` = ratio + 2^30, with |ratio| <= 2^14, leaves
+ *
+ *     f = (u + v start) / 2^15 = 2^15 v + (u + v ratio) / 2^15,
+ *
+ * and the last term is below 2^14 in size: |u| + |v| <= 2^15, and |v| = 2^15 needs an odd ratio.
+ * So rounding f gives v, and then u. The same holds for g, and the loop needs no matrix.
+ *
+ * Nothing overflows. After a step, g holds at most 1 - 2^-15 of `start`, so |2 g| < 2^31.
  */
-static inline __attribute__((always_inline)) void steps15(transition *t, low_digits *low)
+INLINE int32_t steps15(transition *t, uint32_t f, uint32_t g, uint32_t zeta)
 {
-    uint32_t f = low->f, g = low->g, zeta = (uint32_t)low->zeta;
-    uint32_t uv = 0xffffffff, qr = 0xffff0000;
+    uint32_t guess = (3 * f) ^ 2, error = 1 - f * guess; /* The error is a multiple of 2^5. */
+    uint32_t ratio = g * guess * (1 + error + error * error);
+    uint32_t start = (uint32_t)signed_low(ratio, 15) + (1u << 30);
+    f = 1;
+    g = start;
 #pragma GCC unroll 15
     for (int i = 0; i < 15; i++) {
         uint32_t odd = opaque(g & 1);
-        uint32_t swap = opaque(g & (zeta >> 31)); /* g is odd and delta > 0 */
-        uint32_t sign = odd - 2 * swap;           /* g gains sign * f */
+        uint32_t swap = opaque(odd & (zeta >> 31)); /* g is odd and delta > 0 */
+        uint32_t sign = odd - 2 * swap;             /* g gains sign * f */
+        CHECK(WITHIN((int64_t)(int32_t)g + (int32_t)sign * (int32_t)f, INT32_MAX));
         g += sign * f;
-        qr += sign * uv;
         zeta = (zeta ^ (uint32_t)((int32_t)sign >> 31)) - 1;
         f += swap * g; /* f + (g - f) is the old g */
-        uv += swap * qr;
-        g >>= 1;
-        uv <<= 1; /* Doubling one row stands for halving the other. */
+        g = (uint32_t)((int32_t)g >> 1);
     }
-    low->f = f;
-    low->g = g;
-    low->zeta = (int32_t)zeta;
-    t->u = (int16_t)uv;
-    t->v = (int32_t)(uv - (uint32_t)t->u) >> 16;
-    t->q = (int16_t)qr;
-    t->r = (int32_t)(qr - (uint32_t)t->q) >> 16;
+    t->v = (int32_t)(f + (1 << 14)) >> 15;
+    t->r = (int32_t)(g + (1 << 14)) >> 15;
+    t->u = (int32_t)((f << 15) - (uint32_t)t->v * start);
+    t->q = (int32_t)((g << 15) - (uint32_t)t->r * start);
+    return (int32_t)zeta;
 }
 
-int32_t fast_divsteps(transition *t, uint32_t f, uint32_t g, int32_t zeta)
+KERNEL int32_t fast_divsteps(transition *t, uint32_t f, uint32_t g, int32_t zeta)
 {
-    low_digits low = {f, g, zeta};
 #if DIGIT_BITS == 15
-    steps15(t, &low);
+    return steps15(t, f, g, (uint32_t)zeta);
 #else
     transition a, b;
-    steps15(&a, &low);
-    steps15(&b, &low);
+    zeta = steps15(&a, f, g, (uint32_t)zeta);
+    uint32_t next_f = ((uint32_t)a.u * f + (uint32_t)a.v * g) >> 15;
+    uint32_t next_g = ((uint32_t)a.q * f + (uint32_t)a.r * g) >> 15;
+    zeta = steps15(&b, next_f, next_g, (uint32_t)zeta);
     t->u = b.u * a.u + b.v * a.q;
     t->v = b.u * a.v + b.v * a.r;
     t->q = b.q * a.u + b.r * a.q;
     t->r = b.q * a.v + b.r * a.r;
+    return zeta;
 #endif
-    return low.zeta;
 }
 
 /* a x + b y, for a row (a, b) of a transition: at most 2^(2 DIGIT_BITS) in size. That leaves room
  * in a digit_product for a carry and for half as much again from the multiple of m. */
 #define DOT(a, x, b, y) ((digit_product)(a) * (x) + (digit_product)(b) * (y))
 
-static void transform_fg(column *at, const column *top, const transition *t)
+/* The top digit takes the signed rest of a sum. */
+INLINE digit top_digit(digit_product sum)
 {
-    int32_t u = t->u, v = t->v, q = t->q, r = t->r;
-    digit_product f = DOT(u, at->f, v, at->g), g = DOT(q, at->f, r, at->g);
-    do {
-        f = (f >> DIGIT_BITS) + DOT(u, at[1].f, v, at[1].g);
-        g = (g >> DIGIT_BITS) + DOT(q, at[1].f, r, at[1].g);
-        at->f = (digit)(f & DIGIT_MASK);
-        at->g = (digit)(g & DIGIT_MASK);
-    } while (++at != top);
-    at->f = (digit)(f >> DIGIT_BITS);
-    at->g = (digit)(g >> DIGIT_BITS);
+    CHECK(sum >> DIGIT_BITS == (digit)(sum >> DIGIT_BITS));
+    return (digit)(sum >> DIGIT_BITS);
 }
 
-/* The k nearest to zero for which sum + k m ends in a zero digit. */
-static int32_t clearing_multiple(digit_product sum, uint32_t m_factor)
+typedef enum { FG, SHORT_DE, DE } pass;
+#define X(column) (*(which == FG ? &(column)->f : &(column)->d))
+#define Y(column) (*(which == FG ? &(column)->g : &(column)->e))
+
+typedef struct {
+    digit_product x, y;
+    int32_t kx, ky; /* The multiples of m. */
+} sums;
+
+/* Add the products of the next column, and store the low digits here, which divides by B. */
+INLINE void advance(pass which, column *at, transition t, sums *s)
 {
-    return (int32_t)((uint32_t)sum * m_factor << (32 - DIGIT_BITS)) >> (32 - DIGIT_BITS);
+    int32_t x = X(at + 1), y = Y(at + 1), m = at[1].m;
+    if (which == DE) /* Keep the loads together, where they overlap. */
+        __asm__("" : "+r"(x), "+r"(y), "+r"(m));
+    else
+        __asm__("" : "+r"(x), "+r"(y));
+    s->x = (s->x >> DIGIT_BITS) + DOT(t.u, x, t.v, y) + (digit_product)s->kx * m;
+    s->y = (s->y >> DIGIT_BITS) + DOT(t.q, x, t.r, y) + (digit_product)s->ky * m;
+    X(at) = (digit)(s->x & DIGIT_MASK);
+    Y(at) = (digit)(s->y & DIGIT_MASK);
 }
 
-static void transform_de(column *at, const column *top, const transition *t, uint32_t m_factor)
+INLINE void transform(pass which, column *at, column *top, transition t, uint32_t m_factor)
 {
-    int32_t u = t->u, v = t->v, q = t->q, r = t->r;
-    digit_product d = DOT(u, at->d, v, at->e), e = DOT(q, at->d, r, at->e);
-    int32_t kd = clearing_multiple(d, m_factor), ke = clearing_multiple(e, m_factor);
-    d += (digit_product)kd * at->m;
-    e += (digit_product)ke * at->m;
-    do {
-        d = (d >> DIGIT_BITS) + DOT(u, at[1].d, v, at[1].e) + (digit_product)kd * at[1].m;
-        e = (e >> DIGIT_BITS) + DOT(q, at[1].d, r, at[1].e) + (digit_product)ke * at[1].m;
-        at->d = (digit)(d & DIGIT_MASK);
-        at->e = (digit)(e & DIGIT_MASK);
-    } while (++at != top);
-    at->d = (digit)(d >> DIGIT_BITS);
-    at->e = (digit)(e >> DIGIT_BITS);
+    sums s = {DOT(t.u, X(at), t.v, Y(at)), DOT(t.q, X(at), t.r, Y(at)), 0, 0};
+    CHECK(which != SHORT_DE || (s.x == 0 && s.y == 0));
+    if (which == DE) {
+        s.kx = clearing(s.x, m_factor);
+        s.ky = clearing(s.y, m_factor);
+        s.x += (digit_product)s.kx * at->m;
+        s.y += (digit_product)s.ky * at->m;
+    }
+    if ((top - at) & 1)
+        advance(which, at++, t, &s);
+    for (; at < top; at += 2) {
+        advance(which, at, t, &s);
+        advance(which, at + 1, t, &s);
+    }
+    X(top) = top_digit(s.x);
+    Y(top) = top_digit(s.y);
 }
 
-void fast_transform(column *state, size_t digits, const transition *t, uint32_t m_factor)
+KERNEL void fast_transform(column *low, column *top, const transition *t, const cofactors *de)
 {
-    transform_fg(state, state + digits - 1, t);
-    transform_de(state, state + digits - 1, t, m_factor);
+    CHECK(WITHIN((int64_t)t->u + t->v, 1 << DIGIT_BITS));
+    CHECK(WITHIN((int64_t)t->u - t->v, 1 << DIGIT_BITS));
+    CHECK(WITHIN((int64_t)t->q + t->r, 1 << DIGIT_BITS));
+    CHECK(WITHIN((int64_t)t->q - t->r, 1 << DIGIT_BITS));
+    transition matrix = *t;
+    transform(FG, low, top, matrix, 0);
+    if (de->whole)
+        transform(DE, de->low, de->top, matrix, de->m_factor);
+    else
+        transform(SHORT_DE, de->low, de->top, matrix, 0);
 }
 
 #endif

@@ -2,7 +2,8 @@
  * and fast_kernels.c explains the arithmetic. On any other core this file is empty.
  *
  * Both follow the AAPCS, use no IT block and no floating-point register, and use r9 as an ordinary
- * callee-saved register.
+ * callee-saved register. Narrow instructions come in pairs, since wide ones that straddle two words
+ * leave the fetch unit behind after each load.
  */
 #include "fast_internal.h"
 
@@ -22,78 +23,90 @@
 
 /* int32_t fast_divsteps(transition *t, uint32_t f, uint32_t g, int32_t zeta)
  *
- * In: r0 t, r1 f, r2 g, r3 zeta.  Out: r0 zeta.  Clobbers: r1-r3, r12, flags.  Stack: 32 bytes.
+ * In: r0 t, r1 f, r2 g, r3 zeta.  Out: r0 zeta.  Clobbers: r1-r3, r12, flags.  Stack: 36 bytes.
  */
-#define f    r1
-#define g    r2
-#define zeta r3
-#define uv   r4 /* The packed rows of the running 15 steps. */
-#define qr   r5
-#define sign r6
-#define swap r7
-#define a_uv r8 /* The packed rows of the 15 steps before. */
-#define a_qr r9
-#define runs r12
+#define f     r1
+#define g     r2
+#define zeta  r3
+#define sign  r4
+#define swap  r5
+#define start r12
+#define one   lr
 
-/* Split the packed `row` into `left` and, in place, right. */
-.macro unpack left, row
-    sxth    \left, \row
-    sub     \row, \row, \left
-    asr     \row, \row, #16
+/* Run 15 steps for the numbers that end like `from_f` and `from_g`. Their matrix is (u v; q r). */
+.macro steps15 from_f, from_g, u, v, q, r
+    add     sign, \from_f, \from_f, lsl #1
+    eor     sign, sign, #2
+    mls     swap, sign, \from_f, one
+    mul     sign, sign, \from_g
+    mla     swap, swap, swap, swap
+    mla     sign, swap, sign, sign
+    sbfx    sign, sign, #0, #15
+    add     start, sign, #1 << 30
+    step    one, start
+    .rept 14
+    step    f, g
+    .endr
+    unpack  f, \u, \v
+    unpack  g, \q, \r
+.endm
+
+.macro step from_f, from_g
+    and     sign, \from_g, #1
+    and     swap, sign, zeta, lsr #31
+    sub     sign, sign, swap, lsl #1
+    mla     g, sign, \from_f, \from_g
+    eor     zeta, zeta, sign, asr #31
+    mla     f, swap, g, \from_f
+    subs    zeta, #1
+    asrs    g, g, #1
+.endm
+
+/* The row of the matrix that `row` stands for. */
+.macro unpack row, left, right
+    add     \right, \row, #1 << 14
+    asr     \right, \right, #15
+    lsl     \row, \row, #15
+    mls     \left, \right, start, \row
+.endm
+
+/* One entry of a product of matrices. */
+.macro entry offset, a, b, c, d
+    mul     start, \a, \b
+    mla     start, \c, \d, start
+    str     start, [r0, #\offset]
 .endm
 
 function fast_divsteps
-    push    {r4-r9, lr}
-    mov     runs, #2
-    .balign 4
-1:  mov     a_uv, uv
-    mov     a_qr, qr
-    mov     uv, #-1
-    lsls    qr, uv, #16
-    .rept 15
-    and     sign, g, #1
-    and     swap, g, zeta, lsr #31
-    sub     sign, sign, swap, lsl #1
-    mla     g, sign, f, g
-    mla     qr, sign, uv, qr
-    eor     zeta, zeta, sign, asr #31
-    mla     f, swap, g, f
-    mla     uv, swap, qr, uv
-    subs    zeta, #1
-    lsrs    g, g, #1
-    lsls    uv, uv, #1
-    .endr
-    subs    runs, runs, #1
-    bne     1b
+    push    {r4-r11, lr}
+    mov     one, #1
+    mov     r6, f
+    mov     r7, g
+    steps15 r6, r7, r8, r9, r10, r11
+    mul     f, r8, r6
+    mla     f, r9, r7, f
+    mul     g, r10, r6
+    mla     g, r11, r7, g
+    lsrs    f, f, #15
+    lsrs    g, g, #15
+    steps15 f, g, f, r6, g, r7
 
-    /* t = (r6 uv; r7 qr) (r1 a_uv; r2 a_qr) */
-    unpack  r1, a_uv
-    unpack  r2, a_qr
-    unpack  r6, uv
-    unpack  r7, qr
-    mul     r12, r6, r1
-    mla     r12, uv, r2, r12
-    str     r12, [r0]
-    mul     r12, r6, a_uv
-    mla     r12, uv, a_qr, r12
-    str     r12, [r0, #4]
-    mul     r12, r7, r1
-    mla     r12, qr, r2, r12
-    str     r12, [r0, #8]
-    mul     r12, r7, a_uv
-    mla     r12, qr, a_qr, r12
-    str     r12, [r0, #12]
-    mov     r0, zeta
-    pop     {r4-r9, pc}
+    /* t = (f r6; g r7) (r8 r9; r10 r11) */
+    entry   0, f, r8, r6, r10
+    entry   4, f, r9, r6, r11
+    entry   8, g, r8, r7, r10
+    entry   12, g, r9, r7, r11
+    mov.w   r0, zeta
+    pop     {r4-r11, pc}
     .size fast_divsteps, . - fast_divsteps
 
-/* void fast_transform(column *state, size_t digits, const transition *t, uint32_t m_factor)
+/* void fast_transform(column *low, column *top, const transition *t, const cofactors *de)
  *
- * In: r0 state, r1 digits, r2 t, r3 m_factor.  Clobbers: r0-r3, r12, flags.  Stack: 36 bytes.
+ * In: r0 low, r1 top, r2 t, r3 de.  Clobbers: r0-r3, r12, flags.  Stack: 36 bytes.
  */
 #define at   r0 /* Where x was read from; y follows it, and in the second pass m follows y. */
 #define top  r1 /* The same place in the last column. */
-#define kd   r2 /* The multiples of m; until then, state and m_factor. */
+#define kd   r2 /* The multiples of m; until then, 4 and de. */
 #define ke   r3
 #define x    r4 /* A digit of f in the first pass, of d in the second. */
 #define y    r5 /* A digit of g, then of e. */
@@ -118,24 +131,10 @@ function fast_divsteps
     smlal   y_lo, y_hi, r, y
 .endm
 
-/* Drop the low digit of a sum. What is left fits `lo`. */
-.macro carry lo, hi
-    lsr     \lo, \lo, #30
-    orr     \lo, \lo, \hi, lsl #2
-.endm
-
-/* Carry the sums into the next column, and add its products. */
-.macro next_column
-    carry   x_lo, x_hi
-    asrs    x_hi, x_hi, #30
-    carry   y_lo, y_hi
-    asr     y_hi, y_hi, #30
-    ldr     y, [at, #COLUMN + 4]
-    ldr     x, [at, #COLUMN]!
-    smlal   x_lo, x_hi, v, y
-    smlal   x_lo, x_hi, u, x
-    smlal   y_lo, y_hi, q, x
-    smlal   y_lo, y_hi, r, y
+/* Drop the low digit of a sum. `four` holds 4. */
+.macro carry lo, hi, four
+    smull   x, \hi, \hi, \four
+    orr     \lo, x, \lo, lsr #30
 .endm
 
 /* Add the multiples of the digit of m in x. */
@@ -144,48 +143,77 @@ function fast_divsteps
     smlal   y_lo, y_hi, ke, x
 .endm
 
-/* Store the sums' low digits one column down, which divides by 2^30. Repeat from `loop` up to the
- * last column, which takes the signed rest. */
-.macro store_and_repeat loop
+/* Carry the sums into the next column and add its products. Store their low digits one column
+ * down, which divides by 2^30. */
+.macro next_column modular
+    .if \modular
+    mov     y, #4
+    carry   x_lo, x_hi, y
+    carry   y_lo, y_hi, y
+    .else
+    carry   x_lo, x_hi, kd
+    carry   y_lo, y_hi, kd
+    .endif
+    ldr.w   y, [at, #COLUMN + 4]
+    ldr     x, [at, #COLUMN]!
+    smlal   x_lo, x_hi, v, y
+    smlal   x_lo, x_hi, u, x
+    smlal   y_lo, y_hi, q, x
+    smlal   y_lo, y_hi, r, y
+    .if \modular
+    ldr.w   x, [at, #8]
+    add_multiples
+    .endif
     bic     x, x_lo, #0xc0000000
     str     x, [at, #-COLUMN]
     bic     y, y_lo, #0xc0000000
     str     y, [at, #4 - COLUMN]
+.endm
+
+/* Store the signed rest of a sum, which fits a digit. */
+.macro store_rest lo, hi, offset
+    lsr     \lo, \lo, #30
+    orr     \lo, \lo, \hi, lsl #2
+    str.w   \lo, [at, #\offset]
+.endm
+
+/* The columns after the first, two at a time. Bit 2 of their span tells an odd number of them. */
+.macro other_columns modular
+    subs    x, top, at
+    lsls    x, #30
+    bcs.w   2f
+1:  next_column \modular
+2:  next_column \modular
     cmp     at, top
-    bne     \loop
-    carry   x_lo, x_hi
-    str     x_lo, [at]
-    carry   y_lo, y_hi
-    str     y_lo, [at, #4]
+    bne     1b
+    store_rest x_lo, x_hi, 0
+    store_rest y_lo, y_hi, 4
 .endm
 
 function fast_transform
     push    {r4-r11, lr}
     ldm     r2, {u, v, q, r}
-    subs    r1, #1
-    movs    x, #COLUMN
-    mla     top, r1, x, at
-    mov     kd, at
+    mov     kd, #4
+3:  first_column
+    other_columns 0
+    cbnz    ke, 4f
+    pop     {r4-r11, pc}
 
-    first_column
-    .balign 4
-1:  next_column
-    store_and_repeat 1b
-
-    add     at, kd, #8
+4:  ldm     ke, {at, top, ke, x}
+    adds    at, #8
     adds    top, #8
-    first_column
-    ldr     x, [at, #8]
+    cbnz    x, 5f
+    movs    ke, #0 /* d and e are short. Run the first pass on them, and return. */
+    b.w     3b
+
+5:  first_column
+    ldr.w   x, [at, #8]
     mul     kd, x_lo, ke
     mul     ke, y_lo, ke
     sbfx    kd, kd, #0, #30
     sbfx    ke, ke, #0, #30
     add_multiples
-    .balign 4
-2:  next_column
-    ldr     x, [at, #8]
-    add_multiples
-    store_and_repeat 2b
+    other_columns 1
     pop     {r4-r11, pc}
     .size fast_transform, . - fast_transform
 

@@ -3,10 +3,11 @@
 import math
 import re
 import shutil
-from ctypes import c_size_t
+from ctypes import c_int32, c_size_t
 from pathlib import Path
 from random import Random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from leaklab.targets.build.packages import Packages
 from leaklab.targets.operations.moduli import NAMED
 from leaklab.targets.support.documents import read_document
+from leaklab.targets.support.errors import FirmwareError
 from support.programs import device_for
 from support.shipped import (
     Words,
@@ -60,9 +62,41 @@ def test_vectors_on_the_host(long_multiply):
             assert invert(long_multiply, case.x, m) == case.inverse, name
 
 
+@pytest.mark.parametrize("zeta", [-1, -9, 4])
+def test_fifteen_steps_give_their_matrix_for_every_ratio(zeta):
+    g = np.arange(2**15)
+    f = np.random.default_rng(0).integers(2**14, size=g.size) * 2 + 1
+    ends = zip(f.tolist(), (g * f % 2**15).tolist(), strict=True)
+    matrix, steps = (c_int32 * 4)(), host_library(0).fast_divsteps
+    found = [(steps(matrix, *pair, zeta), *matrix) for pair in ends]
+
+    top, low = np.array([f, f**0, 0 * f]), np.array([g * f % 2**15, 0 * f, f**0])
+    zetas = np.full(g.size, zeta)
+    for _ in range(15):
+        swap = (low[0] % 2 == 1) & (zetas < 0)
+        top, low = np.where(swap, low, top), np.where(swap, -top, low)
+        zetas = np.where(swap, -zetas - 2, zetas - 1)
+        low = low + low[0] % 2 * top
+        low[0] //= 2
+        top[1:] *= 2
+    assert np.array_equal(np.transpose(found), [zetas, *top[1:], *low[1:]])
+
+
+def test_the_checking_build_stops_where_a_range_is_too_small(tmp_path):
+    folder = shutil.copytree(ROOT / "firmware" / "fast", tmp_path / "fast")
+    with (folder / "checked.toml").open("w") as file:
+        file.write("function = 'fast_invert'\nsources = ['fast_invert.c', 'fast_kernels.c']\n")
+        file.write("defines.FAST_CHECKED = 1")
+    assert cycles(device_for(folder / "checked.toml", board="m3"))
+    source = folder / "fast_invert.c"
+    source.write_text(source.read_text().replace("top->d, top->m + 1", "top->d, 0"))
+    with pytest.raises(FirmwareError, match="failed assertion"):
+        run_secrets(device_for(folder / "checked.toml", board="m3"), range(3, 40))
+
+
 @each_multiply
 def test_every_input_of_every_small_modulus(long_multiply):
-    for m in range(3, 130, 2):
+    for m in range(1, 130, 2):
         for x in range(m):
             assert invert(long_multiply, x, m) == inverse(x, m)
 
@@ -112,7 +146,9 @@ def test_a_length_out_of_range_is_refused(words):
     assert int(out) == 9
 
 
-@pytest.mark.parametrize(("board", "compiler"), [("m4", "gcc"), ("m4", "clang"), ("m0", "gcc")])
+@pytest.mark.parametrize(
+    ("board", "compiler"), [("m4", "gcc"), ("m4", "clang"), ("m3", "gcc"), ("m0", "gcc")]
+)
 def test_vectors_in_the_emulator(board, compiler):
     for name, m, _, cases in ODD:
         device = device_for("fast", modulus=m, board=board, compiler=compiler)
@@ -145,6 +181,17 @@ def test_it_takes_the_cycles_that_the_readme_claims(compiler):
     assert found == pytest.approx(int(claimed.replace(",", "")), rel=0.02)
 
 
+@pytest.mark.parametrize(("board", "most"), [("m4", 15_000), ("m3", 38_000), ("m0", 54_000)])
+def test_it_keeps_within_its_cycles(board, most):
+    assert cycles(device_for("fast", board=board, compiler="gcc")) <= most
+
+
+def test_the_m0_works_without_its_assembly(tmp_path):
+    sources = [str(path) for path in (ROOT / "firmware" / "fast").glob("*.c")]
+    (tmp_path / "plain.toml").write_text(f"function = 'fast_invert'\nsources = {sources}")
+    assert len(behaviours(device_for(tmp_path / "plain.toml", board="m0"))) == 1
+
+
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_the_assembly_has_line_numbers(compiler):
     device = device_for("fast", board="m4", compiler=compiler)
@@ -157,7 +204,7 @@ def test_the_assembly_has_line_numbers(compiler):
 def test_it_takes_half_the_cycles_of_a_constant_time_peer(tmp_path, name):
     device = peer(tmp_path, name, compiler="gcc")
     assert len(behaviours(device)) == 1
-    assert cycles(device_for("fast", compiler="gcc")) < 0.52 * cycles(device)
+    assert cycles(device_for("fast", compiler="gcc")) < 0.45 * cycles(device)
 
 
 @pytest.mark.parametrize(("name", "board"), [("micro-ecc", "m4"), ("libsecp256k1", "m0")])

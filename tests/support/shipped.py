@@ -20,9 +20,9 @@ each_multiply = pytest.mark.parametrize("long_multiply", [0, 1], ids=["short", "
 
 @cache
 def host_library(long_multiply):
-    """Both functions, with either of their two kinds of arithmetic."""
+    """Both functions, with either of their two kinds of arithmetic, asserting their ranges."""
     masked = load_implementation("masked")
-    flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
+    flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-DFAST_CHECKED"]
     flags += [f"-DFAST_LONG_MULTIPLY={long_multiply}", *preprocessor_flags(masked, 0, 0)]
     with TemporaryDirectory() as folder:
         return ctypes.CDLL(HostCompiler.find().link(masked.sources, f"{folder}/shipped.so", flags))
