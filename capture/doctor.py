@@ -31,10 +31,15 @@ class Diagnosis:
 
 
 def diagnose(
-    instrument: Instrument, board: str | None = None, *, gain_db: float | None = None
+    instrument: Instrument,
+    board: str | None = None,
+    *,
+    gain_db: float | None = None,
+    flash: bool = True,
 ) -> list[Diagnosis]:
     """One diagnosis for each of STEPS. It flashes a small image; what the target held is lost.
 
+    Without `flash`, it leaves the target alone and skips the steps that need it.
     Without a `board`, it assumes the one that the scope's kit comes with.
     """
     if instrument.scope == "sim":
@@ -45,14 +50,17 @@ def diagnose(
         board = instrument.usual_board()
     found: list[Diagnosis] = []
     try:
-        for message in _examine(instrument, board, gain_db):
+        for message in _examine(instrument, board, gain_db, flash):
             found.append(Diagnosis(STEPS[len(found)], "ok", message))
     except LeaklabError as error:
         found.append(Diagnosis(STEPS[len(found)], "failed", str(error)))
-    return found + [Diagnosis(step, "skipped", "") for step in STEPS[len(found) :]]
+    reason = "" if found[-1].status == "failed" else "The target was left as it is; see --flash."
+    return found + [Diagnosis(step, "skipped", reason) for step in STEPS[len(found) :]]
 
 
-def _examine(instrument: Instrument, board: str | None, gain_db: float | None) -> Iterator[str]:
+def _examine(
+    instrument: Instrument, board: str | None, gain_db: float | None, flash: bool
+) -> Iterator[str]:
     """Says what it found at each of STEPS in turn, and raises at the first that fails."""
     image = _probe_image(board or DEFAULT_BOARD)
     toolchain = image.target.toolchain
@@ -63,21 +71,24 @@ def _examine(instrument: Instrument, board: str | None, gain_db: float | None) -
 
     with instrument.open(image.target.board) as raw, usb_errors():
         yield "A scope is open." if instrument.scope != "virtual" else "Virtual, so none is needed."
-        bench = Bench(raw, _probe_image(board or kit_of(raw).usual_board()))
+        image = _probe_image(board or kit_of(raw).usual_board())
+        bench = Bench(raw, image)
         bench.configure(1, gain_db)
         scope, megahertz = bench.scope, bench.scope.clock_hz / 1e6
         yield f"{scope.kit.name} ({scope.serial_number}), giving a clock of {megahertz:.4f} MHz"
 
+        if not flash:
+            return
         bench.boot()
         yield f"{bench.board.name} holds the test image, and answers."
-        yield _trial_capture(bench, gain_db)
+        yield _trial_capture(bench, image, gain_db)
 
 
 def _probe_image(board: str) -> Image:
     return build_image(Target.load(PROBE, modulus=PROBE_MODULUS, board=board))
 
 
-def _trial_capture(bench: Bench, gain_db: float | None) -> str:
+def _trial_capture(bench: Bench, image: Image, gain_db: float | None) -> str:
     recorder = Recorder(bench, CaptureSettings(gain_db=gain_db, retries=2), PROBE_INPUT)
     recorder.prepare([PROBE_INPUT])
     codes, run = recorder.record(0, PROBE_INPUT)
@@ -85,7 +96,7 @@ def _trial_capture(bench: Bench, gain_db: float | None) -> str:
     share = (int(codes.max()) - int(codes.min())) / (1 << bench.scope.kit.bits)
     if share == 0:
         raise LeaklabError("The trace is flat. Connect the measuring cable to the target's shunt.")
-    modelled = bench.image.simulated().run([PROBE_INPUT])[0].cycles
+    modelled = image.simulated().run([PROBE_INPUT])[0].cycles
     message = (
         f"The result is right, in {run.cycles:,} cycles (modelled: {modelled:,}). "
         f"The signal spans {share:.0%} of the ADC's range"

@@ -55,8 +55,13 @@ class Plan:
 
     @classmethod
     def for_capture(cls, operation: Operation, seed: int = 0, fixed: int | None = None) -> Self:
-        """Fixed against random secrets, with several fixed ones unless one is given."""
+        """Fixed against random secrets, with several fixed ones unless one is given.
+
+        An operation that has a `standing_secret` gets no classes: all traces have one secret.
+        """
         values = () if fixed is None else (fixed,)
+        if operation.standing_secret is not None:
+            return cls(operation, seed, "given", values or (operation.standing_secret,))
         return cls(operation, seed, values=values, several=True, alternating=True)
 
     def __post_init__(self) -> None:

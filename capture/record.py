@@ -16,7 +16,7 @@ from leaklab.capture.sources.base import CaptureSettings, Trace, TraceSource, cl
 from leaklab.capture.sources.instrument import Instrument, open_source
 from leaklab.capture.store import Store, StoreWriter
 from leaklab.targets.build.firmware import Target
-from leaklab.targets.build.platforms import AnyTarget
+from leaklab.targets.build.platforms import Recordable
 from leaklab.targets.models import EARLIER_DEFAULTS, LeakageModel
 from leaklab.targets.operations import Argument, Operation
 from leaklab.targets.operations.base import SEED, SEED_BYTES
@@ -37,7 +37,7 @@ class Recorded(Store):
 
 
 def record(
-    target: AnyTarget,
+    target: Recordable,
     out: str | Path,
     traces: int,
     *,
@@ -87,7 +87,12 @@ class Capture:
         return store
 
     def _fields(self, batch: list[Trace]) -> dict[str, NDArray[Any]]:
-        fields, settings = _fields(self._plan, batch), self._source.provenance.settings
+        plan, source, settings = self._plan, self._source, self._source.provenance.settings
+        fields = source.fields(batch) if source.fields else _call_fields(plan.operation, batch)
+        if plan.kind == "fixed-vs-random":
+            fields["classes"] = np.array([not trace.trial.fixed for trace in batch], np.uint8)
+        if plan.secrets > 1:
+            fields[SECRET_NUMBER] = np.array([trace.trial.secret for trace in batch], np.uint8)
         if settings.keep_clipped and settings.adc_bits:
             flags = [clips(trace.samples, settings.adc_bits) for trace in batch]
             fields[CLIPPED] = np.array(flags, np.uint8)
@@ -96,7 +101,7 @@ class Capture:
 
 @contextmanager
 def open_capture(
-    target: AnyTarget,
+    target: Recordable,
     out: str | Path,
     plan: Plan,
     instrument: Instrument,
@@ -163,18 +168,13 @@ def _batches(traces: Iterator[Trace]) -> Iterator[list[Trace]]:
     yield batch
 
 
-def _fields(plan: Plan, batch: list[Trace]) -> dict[str, NDArray[Any]]:
-    fields: dict[str, NDArray[Any]] = {
+def _call_fields(operation: Operation, batch: list[Trace]) -> dict[str, NDArray[Any]]:
+    return {
         "cycles": np.array([trace.run.cycles for trace in batch], np.int64),
         "returned": np.array([trace.run.returned for trace in batch], np.uint32),
-        **_numbers(plan.operation, "inputs", [trace.trial.inputs for trace in batch]),
-        **_numbers(plan.operation, "outputs", [trace.run.outputs for trace in batch]),
+        **_numbers(operation, "inputs", [trace.trial.inputs for trace in batch]),
+        **_numbers(operation, "outputs", [trace.run.outputs for trace in batch]),
     }
-    if plan.kind == "fixed-vs-random":
-        fields["classes"] = np.array([not trace.trial.fixed for trace in batch], np.uint8)
-    if plan.secrets > 1:
-        fields[SECRET_NUMBER] = np.array([trace.trial.secret for trace in batch], np.uint8)
-    return fields
 
 
 def _numbers(

@@ -17,6 +17,8 @@ from leaklab.campaigns.stored.preparation import pair_at
 from leaklab.campaigns.stored.scan import Window
 from leaklab.campaigns.stored.views import first_of
 from leaklab.capture.store import Store
+from leaklab.capture.store.lines import store_lines
+from leaklab.targets.program.source import Frame
 from leaklab.targets.support.errors import LeaklabError, choice
 from leaklab.targets.support.progress import Progress, part, quiet
 
@@ -39,11 +41,14 @@ class _Statistic(Shown):
     @classmethod
     def _of(cls, result: Any, store: Store, out: Location | None) -> Self:
         """With what was done to the traces, and what is wrong with them."""
-        shown, facts = cls.showing(result), result.summary()
+        shown, facts, lines = cls.showing(result), result.summary(), store_lines(store)
         for peak in facts.get("bytes", [facts] * ("sample" in facts)):
             if pair := pair_at(store, peak["sample"]):
                 peak["pair"] = pair
-        vars(shown)["_facts"] = facts | {"notes": stores.notes_on(store)}
+            elif lines and not peak.get("doubt") and (frame := lines.source_of(peak["sample"])):
+                peak["source"] = vars(frame)
+        notes = [*stores.notes_on(store), *filter(None, [lines and lines.caveat])]
+        vars(shown)["_facts"] = facts | {"notes": notes}
         vars(shown)["picture"] = out and save_statistic(cast(Any, shown), shown._facts, out)
         return shown
 
@@ -51,6 +56,12 @@ class _Statistic(Shown):
         peaks = self._facts.get("bytes", [self._facts])
         pairs = {it["sample"]: "{} x {}".format(*it["pair"]) for it in peaks if "pair" in it}
         lines = [f"Sample {at:,} is the product of samples {it}." for at, it in pairs.items()]
+        sources: dict[Frame, list[str]] = {}
+        for peak in (peak for peak in peaks if "source" in peak):
+            sources.setdefault(Frame(**peak["source"]), []).append(f"{peak['sample']:,}")
+        lines += [
+            f"In {frame}: the peak at sample {', '.join(at)}." for frame, at in sources.items()
+        ]
         return "\n".join([*lines, super().__str__()])
 
 

@@ -37,6 +37,7 @@ def record(
     random: bool = False,
     value: Numbers = None,
     fixed: Number | None = None,
+    image: Location | None = None,
     modulus: Number | None = None,
     board: Location | None = None,
     compiler: str | None = None,
@@ -57,6 +58,7 @@ def record(
     """Record power traces into the store `out`: `leaklab capture`.
 
     By default they are simulated, with eight fixed secrets (class 0) against random ones (class 1).
+    A SimpleSerial target, such as "simpleserial-aes", is flashed only if it has an `image`.
 
     >>> store = leaklab.record("fast", traces=20, window=(0, 500), out="fast.zarr")
     >>> store.samples[:10].shape, store.fields["classes"].shape
@@ -71,6 +73,7 @@ def record(
         target,
         board,
         provenance_of(out) if resume else None,
+        image=image,
         modulus=modulus,
         compiler=compiler,
         level=opt,
@@ -102,14 +105,17 @@ def doctor(
     serial: str | None = None,
     kit: str | None = None,
     fault: str | Iterable[str] | None = None,
+    flash: bool = True,
 ) -> Rows[Diagnosis]:
     """Check the compiler, USB access, scope and target. This overwrites the target's flash.
+
+    With `flash=False`, it stops before the target and leaves that as it is.
 
     >>> {step.status for step in leaklab.doctor(scope="virtual")}
     {'ok'}
     """
     instrument = Instrument(scope, kit=kit, faults=tuple(several(fault)) or None, serial=serial)
-    found = diagnose(instrument, str(board) if board else None, gain_db=gain)
+    found = diagnose(instrument, str(board) if board else None, gain_db=gain, flash=flash)
     lines = (
         f"{it.step:10}{it.status:9}{it.message}".replace("\n", "\n" + " " * 19) for it in found
     )

@@ -1,5 +1,6 @@
 """The commands of the bench: capture, doctor and firmware."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -49,6 +50,10 @@ def capture(
         list[str] | None, Option(help="Use these secrets, in turn. Repeat it for more.")
     ] = None,
     fixed: options.Fixed = None,
+    image: Annotated[
+        Path | None,
+        Option(help="A HEX or ELF file to flash, for simpleserial-aes or a manifest like it."),
+    ] = None,
     modulus: options.Modulus = None,
     board: options.BoardName = None,
     compiler: options.Compiler = None,
@@ -103,12 +108,22 @@ def doctor(
     serial: Serial = None,
     kit: Kit = None,
     fault: Faults = None,
+    flash: Annotated[
+        bool | None,
+        Option(
+            help="Whether to erase the target and test it with an image of ours.",
+            show_default="ask at a terminal, or else do",
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Check the compiler, USB access, scope and target. This overwrites the target's flash."""
+    if flash is None and sys.stdin.isatty():
+        flash = typer.confirm("Erase the target's flash, to test it with a small image?", err=True)
     found = call(api.record.doctor, locals(), "Checking the bench")
     show(found, as_json)
-    raise typer.Exit(0 if all(diagnosis.status == "ok" for diagnosis in found) else 2)
+    statuses = {diagnosis.status for diagnosis in found}
+    raise typer.Exit(2 if "failed" in statuses else 3 if "skipped" in statuses else 0)
 
 
 @app.command()

@@ -64,3 +64,5 @@ class TraceSource:
     traces: Callable[[Iterable[Trial]], Iterator[Trace]]
     take_tally: Callable[[], dict[str, Any]] = dict
     """What has gone wrong since the last time of asking."""
+    fields: Callable[[list[Trace]], dict[str, NDArray[Any]]] | None = None
+    """What to store of the calls, where that is not what a function takes and gives."""

@@ -15,16 +15,19 @@ from leaklab.capture.sources.chipwhisperer.library import connect, disconnect, l
 from leaklab.capture.sources.chipwhisperer.recorder import Recorder
 from leaklab.capture.sources.chipwhisperer.scopes import kit_of
 from leaklab.capture.sources.rtl import RtlSimulator
+from leaklab.capture.sources.simpleserial import simpleserial_source
 from leaklab.capture.sources.simulator import Simulator
 from leaklab.capture.store.lines import ELF, PATH, common_path
 from leaklab.targets.build.firmware import Target, build
 from leaklab.targets.build.image import Image, build_image, hardware_of
-from leaklab.targets.build.platforms import AnyTarget, load_target
+from leaklab.targets.build.platforms import AnyTarget, Recordable, load_recordable
+from leaklab.targets.build.simpleserial import SimpleSerialTarget
 from leaklab.targets.cores.boards import DEFAULT_BOARD, Board, board_names, load_board
 from leaklab.targets.emulator.device import Device
 from leaklab.targets.emulator.follow import follow
 from leaklab.targets.models import LeakageModel, Toggles, load_model, with_noise
 from leaklab.targets.operations import Values
+from leaklab.targets.rtl.design import Design
 from leaklab.targets.rtl.device import RtlDevice
 from leaklab.targets.rtl.verilator import build_design
 from leaklab.targets.support.errors import FirmwareError, LeaklabError, UnsupportedError, choice
@@ -68,13 +71,13 @@ class Instrument:
         board: str | Path | None,
         begun: Provenance | None = None,
         **build: Any,
-    ) -> AnyTarget:
-        """As `load_target`. Where nobody names a board, the store or else the scope tells it."""
-        target = load_target(name, board=board, **build)
-        if self.scope == "sim" or not (isinstance(target, Target) and target.assumed):
+    ) -> Recordable:
+        """As `load_recordable`. Where nobody names a board, the store or the scope tells it."""
+        target = load_recordable(name, board=board, **build)
+        if self.scope == "sim" or isinstance(target, Design) or not target.assumed:
             return target
         usual = begun.board if begun and begun.board in board_names() else self.usual_board()
-        return load_target(name, board=usual, **build) if usual else target
+        return load_recordable(name, board=usual, **build) if usual else target
 
     def usual_board(self) -> str | None:
         """The target that the scope is sold with. A real scope is asked what it is."""
@@ -105,9 +108,19 @@ class Instrument:
 
 @contextmanager
 def open_source(
-    target: AnyTarget, plan: Plan, instrument: Instrument, settings: CaptureSettings
+    target: Recordable, plan: Plan, instrument: Instrument, settings: CaptureSettings
 ) -> Iterator[TraceSource]:
     """A source that has already made one trace, so that most mistakes show before a store does."""
+    if isinstance(target, SimpleSerialTarget):
+        if instrument.scope == "sim":
+            raise LeaklabError(
+                f"{target.name} is firmware on a board, so it needs --scope chipwhisperer, or "
+                "--scope virtual and an image."
+            )
+        model = instrument.leakage(target.board) if instrument.scope == "virtual" else None
+        with instrument.open(target.board, plan.seed) as raw:
+            yield simpleserial_source(raw, target, _compared_inputs(plan), settings, model)
+        return
     if isinstance(target, Target):
         target.implementation.require_one_scenario()
     if instrument.scope == "sim":

@@ -19,7 +19,7 @@ from leaklab.targets.emulator.device import Device
 from leaklab.targets.models import LeakageModel, load_model
 from leaklab.targets.operations import Values
 from leaklab.targets.program.elf import Program
-from leaklab.targets.program.source import SourceMap
+from leaklab.targets.program.source import Frame, SourceMap
 from leaklab.targets.support.errors import LeaklabError
 
 ELF, PATH = "firmware.elf", "path.zlib"
@@ -45,6 +45,12 @@ def common_path(device: Device, inputs: Sequence[Values], delay: int = 0) -> byt
     return b"".join([*parts, packer.flush()])
 
 
+def packed_path(pcs: NDArray[np.uint32], delay: int = 0) -> bytes:
+    """The same attachment, from the address in each cycle."""
+    late = np.pad(pcs, (delay, 0), "edge")[: len(pcs)]
+    return zlib.compress(late.astype("<u4").tobytes())
+
+
 @dataclass(frozen=True)
 class Lines:
     source: SourceMap
@@ -65,6 +71,12 @@ class Lines:
         rate = self._samples_per_cycle
         return self.pcs_at(onsets + self._delay * rate + (rate - 1) // 2)
 
+    def source_of(self, peak: int) -> Frame | None:
+        """Where a leak comes from that is strongest in this sample."""
+        onset = max(0, peak - int(np.abs(self.response).argmax()))
+        (pc,) = self.pcs_from(np.array([onset])).tolist()
+        return self.source.frames(pc)[0] if pc >= 0 else None
+
     def pcs_at(self, samples: NDArray[np.int64]) -> NDArray[np.int64]:
         """The instruction behind each of these samples, or -1 for none."""
         cycles = self._first_cycle + samples // self._samples_per_cycle
@@ -79,17 +91,18 @@ class Lines:
 
 def store_lines(store: Store) -> Lines | None:
     """None if the store has no firmware, or if its calls do not all take one path."""
-    if not (len(store) and {ELF, PATH} <= set(store.attachments) and "cycles" in store.fields):
+    if not (len(store) and {ELF, PATH} <= set(store.attachments)):
         return None
-    measured = int(store.field("cycles", 0, 1)[0])
-    batches = store.batches((0, 0), ["cycles"])
-    if any((batch.fields["cycles"] != measured).any() for batch in batches):
-        return None
+    path, settings = store.attachment(PATH), store.metadata.settings
+    measured = modelled = sum(map(len, _unpack(path)))
+    if "cycles" in store.fields:  # A Nano cannot time a user's own firmware.
+        measured = int(store.field("cycles", 0, 1)[0])
+        batches = store.batches((0, 0), ["cycles"])
+        if any((batch.fields["cycles"] != measured).any() for batch in batches):
+            return None
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / ELF).write_bytes(store.attachment(ELF))
         source = SourceMap(Program(Path(folder) / ELF))
-    path, settings = store.attachment(PATH), store.metadata.settings
-    modelled = sum(map(len, _unpack(path)))
     caveat = ""
     if measured != modelled:
         caveat = (

@@ -53,6 +53,8 @@ class Operation(ABC):
     """Secrets that its return value gives away, so that masking need not hide them."""
     randomness: bool | None = None
     """Whether its masks are random. None if it has none that could be switched off."""
+    standing_secret: int | None = None
+    """What all traces of a capture have by default, as in an attack on one key."""
     secret_words: int
     """The limbs of its widest secret number, which a manifest calls `{words}`."""
 

@@ -33,6 +33,7 @@ from leaklab.targets.operations.parameters import (
 )
 from leaklab.targets.operations.peripherals import MAX_PERIPHERALS, Peripheral
 from leaklab.targets.operations.protocols import EcdsaBlinded
+from leaklab.targets.operations.simpleserial import STOCK, simpleserial_manifest, stock_manifests
 from leaklab.targets.support.documents import Document, read_document
 from leaklab.targets.support.errors import LeaklabError, UnsupportedError, suggestion
 
@@ -40,7 +41,7 @@ FIRMWARE = Path(firmware.__file__).parent
 RTL = FIRMWARE / "rtl"
 SOURCE_SUFFIXES = (".c", ".s")
 CXX_SUFFIXES = (".cc", ".cpp", ".cxx")
-_NOT_C = ("boards", RTL.name)
+_NOT_C = ("boards", RTL.name, STOCK.name)
 _MODULAR = {"operation", "moduli", "algorithm", "shared"}  # Keys that `arguments` replaces.
 _MODULUS_KINDS = ("any", "odd", "prime")
 
@@ -393,6 +394,11 @@ def load_implementation(target: str | Path) -> Implementation:
             f"{target} is a hardware design, and this needs firmware. "
             "Designs work with run, capture, audit and attack profile."
         )
+    if simpleserial_manifest(target):
+        raise UnsupportedError(
+            f"{target} describes firmware on a board, so only `leaklab capture` takes it. "
+            "To audit the code, give a manifest that names its function."
+        )
     if path.is_file() and path.suffix.lower() == ".toml":
         return _from_manifest(path)
     if path.is_file():
@@ -408,7 +414,7 @@ def load_implementation(target: str | Path) -> Implementation:
         raise LeaklabError(f"The file {path} does not exist.")
     raise LeaklabError(
         f"There is no implementation {str(target)!r}. "
-        f"{suggestion(str(target), [*_built_in(), *designs])}"
+        f"{suggestion(str(target), [*_built_in(), *designs, *stock_manifests()])}"
     )
 
 

@@ -107,12 +107,7 @@ class Program:
         return decode(self.read(address, 4), address)
 
     def stored(self) -> Iterator[tuple[int, bytes]]:
-        """What a programmer writes: each section with content, and its load address."""
-        with open_elf(self.path) as elf:
-            for segment, section in product(elf.iter_segments("PT_LOAD"), _allocated(elf)):
-                within = section["sh_offset"] - segment["p_offset"]
-                if section["sh_type"] != "SHT_NOBITS" and 0 <= within < segment["p_filesz"]:
-                    yield segment["p_paddr"] + within, section.data()
+        return stored_sections(self.path)
 
     @property
     def flash_bytes(self) -> int:
@@ -125,6 +120,15 @@ class Program:
             comment = elf.get_section_by_name(".comment")
             names = comment.data().decode(errors="replace").split("\0") if comment else []
         return "; ".join(filter(None, names)) or "unknown"
+
+
+def stored_sections(path: Path) -> Iterator[tuple[int, bytes]]:
+    """What a programmer writes: each section with content, and its load address."""
+    with open_elf(path) as elf:
+        for segment, section in product(elf.iter_segments("PT_LOAD"), _allocated(elf)):
+            within = section["sh_offset"] - segment["p_offset"]
+            if section["sh_type"] != "SHT_NOBITS" and 0 <= within < segment["p_filesz"]:
+                yield segment["p_paddr"] + within, section.data()
 
 
 def is_executable(path: Path) -> bool:

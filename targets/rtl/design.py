@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictInt, field_validator, model_validator
 
-from leaklab.targets.operations import Modular
+from leaklab.targets.operations import Modular, simpleserial
 from leaklab.targets.operations.manifest import RTL, Implementation, Manifest
 from leaklab.targets.operations.moduli import MAX_BITS, modulus_name, parse_modulus
 from leaklab.targets.operations.parameters import Identifier
@@ -113,7 +113,8 @@ def describe_designs() -> list[dict[str, str | bool]]:
 
 def is_design(target: str | Path) -> bool:
     path, _ = _locate(target)
-    return path.suffix.lower() == ".toml" and path.is_file() and "platform" in read_table(path)
+    is_manifest = path.suffix.lower() == ".toml" and path.is_file()
+    return is_manifest and read_table(path).get("platform") not in (None, simpleserial.PLATFORM)
 
 
 def _locate(target: str | Path) -> tuple[Path, list[str]]:

@@ -1,5 +1,6 @@
 """The library's `scope` is always replaced here, so that a board on the desk is never flashed."""
 
+import io
 import sys
 
 import pytest
@@ -94,3 +95,15 @@ def test_a_signal_that_is_weak_or_flat(monkeypatch):
 def test_the_command(capsys, options, status, text):
     done = leaklab(capsys, "doctor", "--scope", "virtual", *options)
     assert (done.status, text in done.out) == (status, True)
+
+
+@pytest.mark.parametrize(("answer", "status"), [("n\n", 3), ("\n", 3), ("y\n", 0)])
+def test_at_a_terminal_it_asks_before_it_erases(capsys, monkeypatch, answer, status):
+    scope = virtual_scope(image_of("beea"), "lite")
+    scope.target.preload(b"precious")
+    monkeypatch.setattr(library(), "scope", lambda sn: scope)
+    monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    done = leaklab(capsys, "doctor")
+    assert (done.status, "Erase the target" in done.err) == (status, True)
+    assert scope.target.flash.content.startswith(b"precious") == (status == 3)

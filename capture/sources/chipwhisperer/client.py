@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from leaklab.capture.sources.chipwhisperer.link import Link
+from leaklab.capture.sources.chipwhisperer.link import SerialLink
 from leaklab.targets.operations import Operation, Values
 
 
@@ -19,7 +19,7 @@ class Reply:
 class Client(ABC):
     """The host's side of one protocol. Calls raise CaptureError when an exchange goes wrong."""
 
-    link: Link
+    link: SerialLink
     operation: Operation
     lead_cycles: int
     """From the trigger's store to the first cycle of a trace."""

@@ -13,6 +13,7 @@ from leaklab.targets.operations import Argument, Values
 from leaklab.targets.operations.manifest import Implementation
 from leaklab.targets.support.errors import LeaklabError
 
+BAUD = 230_400
 LOAD_BYTES = 240
 FETCH_BYTES = 64
 CYCLES_UNKNOWN = 0xFFFFFFFF
@@ -28,6 +29,7 @@ class Identity:
 class SerialTarget(Client):
     """The client of leaklab's own images."""
 
+    link: Link
     counts_cycles = True
 
     def __init__(self, link: Link, image: Image) -> None:

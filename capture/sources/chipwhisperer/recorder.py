@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -16,7 +17,6 @@ from leaklab.capture.sources.base import CaptureSettings, Trace, clips
 from leaklab.capture.sources.chipwhisperer.adjustment import adjust, check_clock
 from leaklab.capture.sources.chipwhisperer.bench import Bench
 from leaklab.capture.sources.chipwhisperer.client import Reply
-from leaklab.capture.sources.chipwhisperer.link import ACK
 from leaklab.capture.sources.chipwhisperer.retries import REMEDIES, CaptureError, Fault
 from leaklab.capture.sources.chipwhisperer.scopes import Codes
 from leaklab.targets.emulator.runs import Run
@@ -49,7 +49,7 @@ class Recorder:
 
         bench.configure(1, settings.gain_db)
         bench.boot()
-        self._allowance = self._retry(0, 0, partial(self._run, pilot)).cycles
+        self._allowance = self._retry(0, 0, partial(self._time, pilot)).cycles
         rate = settings.samples_per_cycle or self._best_rate()
         self._gain_db = bench.configure(rate, settings.gain_db)
         self._reset()
@@ -179,16 +179,13 @@ class Recorder:
             provided = min(reach, self._stop(self._allowance) - first)
             device.load(inputs)
             device.start(tag, scope.arm(self._lead + first, provided, seconds))
-            captured = scope.wait()
-            run = self._verified(inputs, device.finish(tag, seconds))
+            run = self._captured(inputs, tag, seconds)
             self._provide_for(run)
             needed = min(reach, self._stop(run.cycles) - first)
             if needed <= provided:
                 break
         if needed <= 0:
             raise self._cannot_join("two runs on the same input differ in cycles")
-        if not captured:
-            raise CaptureError(Fault.MISSED_TRIGGER)
         codes = scope.codes()[0, : needed * scope.samples_per_cycle]
         if not may_clip and clips(codes, scope.kit.bits):
             raise CaptureError(Fault.CLIPPING)
@@ -202,6 +199,31 @@ class Recorder:
         self._bench.device.load(inputs)
         self._bench.device.start(tag)
         return self._verified(inputs, self._bench.device.finish(tag, seconds))
+
+    def _time(self, inputs: Values, tag: int, seconds: float) -> Run:
+        """The scope is armed only if the firmware does not count its own cycles."""
+        if self._bench.device.counts_cycles:
+            return self._run(inputs, tag, seconds)
+        self._bench.device.load(inputs)
+        self._bench.device.start(tag, self._scope.arm(0, 1, seconds))
+        return self._captured(inputs, tag, seconds)
+
+    def _captured(self, inputs: Values, tag: int, seconds: float) -> Run:
+        """The end of a call under an armed scope."""
+        captured, reply = self._scope.wait(), self._bench.device.finish(tag, seconds)
+        if not captured:
+            raise CaptureError(Fault.MISSED_TRIGGER)
+        if not self._bench.device.counts_cycles:
+            reply = replace(reply, cycles=self._trigger_cycles())
+        return self._verified(inputs, reply)
+
+    def _trigger_cycles(self) -> int | None:
+        """A scope that cannot time them takes the call to last as long as the window."""
+        if (cycles := self._scope.trigger_cycles()) is None:
+            return self._settings.stop_cycle
+        if round(cycles) < 1:
+            raise CaptureError(Fault.MISSED_TRIGGER)
+        return round(cycles)
 
     def _verified(self, inputs: Values, reply: Reply) -> Run:
         result = self._operation.result(reply.outputs, reply.returned)
@@ -250,7 +272,7 @@ class Recorder:
         heard = self._bench.link.resynchronise()
         if not self._bench.link.answers():
             cause = Fault.HANG
-        elif cause == Fault.TIME_OUT and ACK in heard:
+        elif cause == Fault.TIME_OUT and self._bench.link.ack in heard:
             cause = Fault.LATE_REPLY
         if cause in (Fault.HANG, Fault.WRONG_RESULT):
             self._reset()

@@ -36,6 +36,7 @@ REMEDIES = {
 class CaptureError(Exception):
     """This attempt is void, but another may succeed."""
 
-    def __init__(self, cause: Fault) -> None:
+    def __init__(self, cause: Fault, seen: str = "") -> None:
+        """`seen` is what the target gave, such as "no answer"."""
         super().__init__(REMEDIES[cause])
-        self.cause = cause
+        self.cause, self.seen = cause, seen

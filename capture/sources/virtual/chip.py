@@ -14,6 +14,12 @@ BITS_PER_BYTE = 10
 
 DEMCR, DWT_CTRL, DWT_CYCCNT = 0xE000EDFC, 0xE0001000, 0xE0001004
 SYST_CSR, SYST_RVR, SYST_CVR = 0xE000E010, 0xE000E014, 0xE000E018
+CORE, PERIPHERALS = 0xE0000000, 0x40000000
+BIT_BAND = range(0x42000000, 0x44000000)
+"""One word for each bit of the peripherals."""
+
+UART_POLLS, OTHER_POLLS = 8, 200
+"""Firmware that reads one register so often in a row, to no effect, is taken to wait."""
 
 
 @dataclass
@@ -32,7 +38,9 @@ class Chip(ABC):
     jumps to its next event. With none to come, the chip is `idle`.
     """
 
-    has_dwt = True
+    uart_status: int
+    """The address of the register that firmware polls."""
+    has_dwt = has_bit_band = True
     overrun_blocks = False
     """Whether nothing is received until an overrun is cleared."""
 
@@ -41,6 +49,8 @@ class Chip(ABC):
         self.cycles = cycles
         self.registers: defaultdict[int, int] = defaultdict(int)
         self.idle = False
+        self.awaited: int | None = None
+        """The register that it is idle for, unless that is the UART's."""
         self.rises: list[int] = []
         """The cycles of the trigger's rising edges. A timer may put the last in the future."""
         self.high_cycles = 0
@@ -54,6 +64,7 @@ class Chip(ABC):
         self._skipped = 0.0
         self._sending_until = 0.0
         self._polled = (0, 0)
+        self._last_read = 0
         self._counting_since = 0
 
     @abstractmethod
@@ -76,21 +87,33 @@ class Chip(ABC):
     def can_send(self) -> bool: ...
 
     def read(self, address: int, size: int) -> int:
-        self._notice_polling(address)
-        self._catch_up()
+        if address in BIT_BAND:
+            word, bit = self._aliased(address)
+            return self.read(word, 4) >> bit & 1
         word = address & ~3
-        value = self._read_core(word) if word >= 0xE0000000 else self.read_register(word)
+        self._notice_polling(word)
+        self._catch_up()
+        value = self._read_core(word) if word >= CORE else self.read_register(word)
+        if value != self._last_read:
+            self._last_read, self._polled = value, (word, 0)
         return value >> 8 * (address & 3) & (1 << 8 * size) - 1
 
     def write(self, address: int, size: int, value: int) -> None:
+        if address in BIT_BAND:
+            word, bit = self._aliased(address)
+            self.write(word, 4, self.read(word, 4) & ~(1 << bit) | (value & 1) << bit)
+            return
         self._polled = (0, 0)
         self._catch_up()
-        if address < 0xE0000000:
-            self.write_register(address, value)
+        word, shift = address & ~3, 8 * (address & 3)
+        lanes = (1 << 8 * size) - 1 << shift
+        value = self.registers[word] & ~lanes | value << shift & lanes
+        if word < CORE:
+            self.write_register(word, value)
             return
-        if address in (SYST_CVR, DWT_CYCCNT):
+        if word in (SYST_CVR, DWT_CYCCNT):
             self._counting_since = self.cycles()
-        self.registers[address] = value
+        self.registers[word] = value
 
     def hear(self, data: bytes) -> None:
         """Bytes from the scope, which arrive one after another at the line's rate."""
@@ -106,6 +129,10 @@ class Chip(ABC):
     def ready_to_send(self) -> bool:
         return self._sending_until - self._byte_cycles() <= self._now()
 
+    def has_sent(self) -> bool:
+        """Whether the last byte has left the shift register too."""
+        return self._sending_until <= self._now()
+
     def send(self, byte: int) -> None:
         if self.ready_to_send() and self.can_send() and self._in_tune():
             self._sending_until = max(self._sending_until, self._now()) + self._byte_cycles()
@@ -120,6 +147,13 @@ class Chip(ABC):
             else:
                 self.high_cycles += self.cycles() - self.rises[-1]
         self._high = high
+
+    def _aliased(self, address: int) -> tuple[int, int]:
+        """The register and the bit behind an address in BIT_BAND."""
+        if not self.has_bit_band:
+            raise LookupError(address)
+        word, bit = divmod((address - BIT_BAND.start) // 4, 32)
+        return PERIPHERALS + 4 * word, bit
 
     def _now(self) -> float:
         return self.cycles() + self._skipped
@@ -144,16 +178,22 @@ class Chip(ABC):
     def _notice_polling(self, address: int) -> None:
         repeats = self._polled[1] + 1 if address == self._polled[0] else 0
         self._polled = (address, repeats)
-        if not repeats:
-            return
-        events = [self._incoming[0][0]] if self._incoming else []
-        if not self.ready_to_send():
-            events.append(self._sending_until - self._byte_cycles())
-        if events:
-            self._skipped += max(0, min(events) - self._now())
-        elif repeats > 2:
-            self.idle = True
-            self._pause()
+        if address != self.uart_status:
+            if repeats > OTHER_POLLS and address != SYST_CSR:
+                self._rest(address)
+        # With a byte in hand, a second look at the flags is not yet a wait.
+        elif repeats > (0 if self.received is None else 3):
+            now, done = self._now(), self._sending_until
+            events = [at for at in (done - self._byte_cycles(), done) if at > now]
+            events += [self._incoming[0][0]] if self._incoming else []
+            if events:
+                self._skipped += max(0, min(events) - now)
+            elif repeats > UART_POLLS:
+                self._rest()
+
+    def _rest(self, awaited: int | None = None) -> None:
+        self.idle, self.awaited = True, awaited
+        self._pause()
 
     def _read_core(self, address: int) -> int:
         elapsed = self.cycles() - self._counting_since

@@ -1,5 +1,6 @@
 """Faults to inject, and the serial line that suffers most of them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from random import Random
@@ -10,6 +11,8 @@ from leaklab.capture.sources.virtual.target import VirtualTarget
 from leaklab.targets.support.errors import LeaklabError, choice
 
 DEFAULT_RATE = 0.1
+_TEXT = re.compile(rb"[!-~]?(?:[0-9A-Fa-f]{2})*\n")
+"""A frame of SimpleSerial 1.1."""
 
 
 class Defect(StrEnum):
@@ -74,15 +77,16 @@ class FaultyLine:
             self._target.hear(data)
             return
         self._request += data
-        if self._request.endswith(b"\0"):
+        if self._request.endswith(b"\0") or _TEXT.fullmatch(self._request):
             frame, self._request = self._request, b""
             self._target.hear(self._strike(frame))
 
     def speak(self) -> bytes:
         self._reply += self._target.speak()
-        if self._spoiling and b"\0" in self._reply:
-            frame, zero, rest = self._reply.partition(b"\0")
-            self._reply = _flip(frame + zero, 2, self._spoiling == Fault.WRONG_RESULT) + rest
+        text = _TEXT.match(self._reply) if self._spoiling else None
+        if self._spoiling and (end := text.end() if text else self._reply.find(0) + 1):
+            frame, rest = self._reply[:end], self._reply[end:]
+            self._reply = _flip(frame, 2, self._spoiling == Fault.WRONG_RESULT) + rest
             self._spoiling = None
         if self._holding or self._spoiling:
             return b""
@@ -91,18 +95,21 @@ class FaultyLine:
 
     def _strike(self, frame: bytes) -> bytes:
         """The frame that the target gets in place of this one."""
-        match self.pending, (decode(frame) or b"")[:1]:
-            case Fault.TIME_OUT, b"x":
+        # Our own images take three requests for what a user's firmware does in the measured one.
+        letter, is_users = (decode(frame) or b"")[:1], bool(self._target.tag)
+        loads, calls, fetches = (is_users or letter == it for it in (b"l", b"x", b"f"))
+        match self.pending:
+            case Fault.TIME_OUT if calls:
                 frame = b""
-            case Fault.LATE_REPLY, b"x":
+            case Fault.LATE_REPLY if calls:
                 self._holding = True  # until the host has given up and writes again
-            case Fault.HANG, b"x":
+            case Fault.HANG if calls:
                 self._target.hang()
-            case Fault.RESTART, b"x":
+            case Fault.RESTART if calls:
                 self._target.restart()
-            case Fault.WRONG_INPUT, b"l":
+            case Fault.WRONG_INPUT if loads:
                 frame = _flip(frame, 5, mend_crc=True)
-            case Fault.BAD_CRC | Fault.WRONG_RESULT, b"f":
+            case Fault.BAD_CRC | Fault.WRONG_RESULT if fetches:
                 self._spoiling = self.pending
             case _:
                 return frame
@@ -112,8 +119,12 @@ class FaultyLine:
 
 def _flip(frame: bytes, at: int, mend_crc: bool) -> bytes:
     """Flip one bit in byte `at` of the body. With the CRC mended, framing cannot notice."""
+    if _TEXT.fullmatch(frame):  # It has no CRC, so only a digit that is none can be noticed.
+        at = min(at, len(frame) - 2)
+        digit = (b"1" if frame[at] == ord("0") else b"0") if mend_crc else b"?"
+        return frame[:at] + digit + frame[at + 1 :]
     if not mend_crc:
         return frame[: at + 1] + bytes([frame[at + 1] ^ 1 or 2]) + frame[at + 2 :]
     body = bytearray(decode(frame) or b"")
-    body[at] ^= 1
+    body[min(at, len(body) - 1)] ^= 1
     return encode(bytes(body))

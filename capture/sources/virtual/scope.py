@@ -82,6 +82,10 @@ class VirtualScope(ChipWhispererCommonInterface):  # type: ignore[misc]
     def _get_usart(self) -> Any:
         return self._usart
 
+    def announce(self, tag: int) -> None:
+        """No real scope has this. It is told of each measured request that carries no tag."""
+        self.target.tag = tag.to_bytes(4)
+
     def dis(self) -> None:
         self.target.hang()
         self._get("adc.samples")

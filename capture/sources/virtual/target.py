@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +46,10 @@ class VirtualTarget:
         self.flash = Flash(board.flash.start, board.flash.size)
         self.probe: Probe | None = None
         self.last_heard = b""
+        self.trouble = ""
+        """What last stopped the firmware, in words."""
+        self.tag = b""
+        """Makes `last_heard` unique, where requests carry no tag of their own."""
         self.chip: Chip | None = None
         """The peripherals while the image runs; None in reset, in the loader or when hung."""
         self._board = board
@@ -57,8 +62,29 @@ class VirtualTarget:
         self._model = model.model_copy(update=exact)
         self._machine: Machine | None = None
         self._elapsed = 0
+        self._events: list[NDArray[Any]] | None = None
         self._loader: Stm32Loader | SambaLoader | None = None
         self._in_reset = self._pdic = self._boots_from_flash = False
+
+    def preload(self, image: bytes) -> None:
+        """As if someone had flashed it earlier."""
+        self.flash.erase()
+        self.flash.program(self.flash.start, image)
+        self._boots_from_flash = True
+
+    def follow(self, call: Callable[[], object]) -> NDArray[np.uint32]:
+        """The instruction's address in each cycle for which `call` keeps the trigger high."""
+        machine, chip = self._machine, self.chip
+        assert machine and chip, "the image must be running"
+        machine.record()
+        first, chip.rises, chip.high_cycles = int(machine.cycles[0]), [], 0
+        self._events = events = []
+        try:
+            call()
+        finally:
+            self._events = None
+        pcs = np.concatenate([np.repeat(each["pc"], each["cycles"]) for each in events])
+        return pcs[min(chip.rises, default=first) - first :][: chip.high_cycles]
 
     def set_reset(self, held: bool) -> None:
         if held:
@@ -90,7 +116,7 @@ class VirtualTarget:
             self._boot()
 
     def hear(self, data: bytes) -> None:
-        self.last_heard = data
+        self.last_heard = self.tag + data
         if listener := self._loader or self.chip:
             listener.hear(data)
         if self.chip:
@@ -112,14 +138,19 @@ class VirtualTarget:
                 return True
             try:
                 machine.run(WINDOW)
-            except MachineFault:
+            except MachineFault as fault:
+                self.trouble = f"made {fault}"
                 self.hang()  # as the image's fault handler would
                 break
+            if self._events is not None:
+                self._events.append(machine.events)
             if self.probe:
                 codes = machine.samples(0, [0])[0].astype(np.float32)
                 codes = codes.reshape(-1, machine.samples_per_cycle)
                 self.probe(self._elapsed, (codes - PEDESTAL) / self._zoom)
             self._elapsed += int(machine.window_cycles[0])
+            if self.chip.idle and self.chip.awaited:
+                self.trouble = f"waited in vain for the register at {self.chip.awaited:#010x}"
             if machine.finished[0]:
                 self.hang()
         return False
