@@ -13,8 +13,11 @@ from leaklab.analysis.profiling.profile import Profile
 from leaklab.analysis.profiling.schemes import OVER, SCHEMES, Integers
 from leaklab.analysis.profiling.search import Floats
 from leaklab.analysis.spa.secret import LEAST_BITS, recover
+from leaklab.analysis.spa.steps import placed_steps
 from leaklab.campaigns.attacks.profile import Training, attack, scheme_for, train_for
 from leaklab.campaigns.attacks.profile_traces import Example, Simulation, stored_examples
+from leaklab.campaigns.results.curves import Curves
+from leaklab.campaigns.results.view import Steps
 from leaklab.capture.traces import first_traces, numbers, open_traces
 from leaklab.targets.operations.curves import CURVES
 from leaklab.targets.rtl.verilator import VerilatedDesign
@@ -34,9 +37,16 @@ class _Opened(Protocol):
 
 
 def by_manifest(
-    source: Simulation, attempts: int, seed: int, threads: int | None = 1
+    source: Simulation,
+    attempts: int,
+    seed: int,
+    threads: int | None = 1,
+    curves: Curves | None = None,
 ) -> dict[str, Any]:
-    """SPA where the manifest's algorithm takes variable time, and profiling where it does not."""
+    """SPA where the manifest's algorithm takes variable time, and profiling where it does not.
+
+    `curves` is given the steps of the first secret that SPA recovers.
+    """
     facts, modulus = source.built.provenance(), source.operation.modulus
     scheme = scheme_for(facts["algorithm"] or facts["name"])
     if modulus % 2 == 0 or modulus.bit_length() < LEAST_BITS:
@@ -45,8 +55,13 @@ def by_manifest(
     if SCHEMES[scheme].group is not None:
         training = Training(traces=_DESIGN_TRAINING if design else None, seed=seed)
         return on_simulation(source, scheme, training, attempts, threads) | {"method": "profiling"}
-    examples = source.examples(seed, attempts, threads)
-    right = [it.secret == x for trace, x in examples if (it := recover(trace, modulus, 1))]
+    right = []
+    for trace, x in source.examples(seed, attempts, threads):
+        if found := recover(trace, modulus, 1):
+            right.append(found.secret == x)
+            if curves and right[-1] and not curves.steps:
+                letters, edges = placed_steps(found.flow, found.samples)
+                curves.steps = Steps(trace=trace, secret=f"{x:x}", letters=letters, edges=edges)
     counts = {"attempts": attempts, "recovered": sum(right), "wrong": len(right) - sum(right)}
     return counts | {"method": "SPA", "noise": source.model.noise}
 

@@ -34,7 +34,7 @@ def attack(
 
     try:
         source = Simulation(built, model, max_cycles=max_cycles)
-        found = by_manifest(source, attempts, seed, threads)
+        found = by_manifest(source, attempts, seed, threads, result.curves)
     except (UnsupportedError, ValueError) as error:
         result.notes.append(f"It was not attacked. {error}")
         return

@@ -177,6 +177,8 @@ class FirmwareSubject(SimulatedSubject):
     def listing(self, result: Result, scenarios: Sequence[Evidence], shown: int) -> Listing:
         trails = [each for it in scenarios if it.execution for each in it.execution.trails]
         ran = {pc for it in trails for pc in instructions(it.coverage)}
+        peaks = power.peaks.values() if (power := scenarios[shown].power) else ()
+        ran.update(*(np.unique(it.pcs).tolist() for it in peaks))
         tainted = {pc for it in trails for pc in (*it.handling, *(s.point[0] for s in it.sites))}
         stacks: dict[tuple[int, ...], int] = {}
         runs = [*paths(self.scenarios[shown]._runs(scenarios[shown]), stacks)]
@@ -235,7 +237,7 @@ class FirmwareSubject(SimulatedSubject):
     def _power(self, survey: Survey, assessment: Assessment, execution: Execution) -> Power:
         peaks = blame_peaks(assessment, self._pcs_at(survey), self.model.filter)
         findings = rank_lines(assessment, self.device.source, peaks)
-        name_buses(self.device, self.model, self.plan, assessment, peaks, findings, self.rate)
+        name_buses(self.device, self.model, self.plan, assessment, peaks, findings)
         caveats = ["Lines are those that a fixed secret runs."] * (PATH in survey.varying)
         caveats += [_SEEDS] * (self.target.operation.secret_is_seed and bool(findings))
         traced = [*self._fixed_secrets[1:], *(it.inputs for it in self.plan.trials(0, _FOLLOWED))]

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from leaklab.campaigns.report.explorer import explorer, share
+from leaklab.campaigns.report.explorer import explorer, share, steps_explorer
 from leaklab.campaigns.report.junit import junit
 from leaklab.campaigns.report.lcov import lcov
 from leaklab.campaigns.report.markdown import markdown
 from leaklab.campaigns.report.matrix import grids
 from leaklab.campaigns.report.packing import scripts
 from leaklab.campaigns.report.sarif import sarif
-from leaklab.campaigns.report.stills import other_stills, parting_still, trace_stills
+from leaklab.campaigns.report.stills import other_stills, parting_still, steps_still, trace_stills
 from leaklab.campaigns.report.words import (
     OUTCOMES,
     columns,
@@ -46,15 +46,21 @@ _TEMPLATES.filters["basename"] = lambda path: Path(path).name
 _TEMPLATES.filters["thousands"] = "{:,}".format
 _TEMPLATES.globals.update(outcomes=OUTCOMES, label=label, marks=marks, grids=grids)
 _TEMPLATES.globals.update(columns=columns, explain=explain, scope=scope, verdict_rows=verdict_rows)
-_TEMPLATES.globals.update({it.__name__: it for it in (trace_stills, other_stills, parting_still)})
+_TEMPLATES.globals.update(trace_stills=trace_stills, other_stills=other_stills)
+_TEMPLATES.globals.update(parting_still=parting_still, steps_still=steps_still)
 
 
 def write_report(report: Report, out: Path) -> None:
     """Besides report.json and report.html: SARIF, JUnit, Markdown and lcov, for CI."""
     checks = [name for name in Gate if any(name in result.checks for result in report.results)]
-    size = share(len(report.results))
+    size = share(sum(1 + bool(it.curves.steps) for it in report.results))
     explorers = [*parallel_map(lambda result: explorer(result, size), report.results, None)]
-    shown = {"explorers": explorers, "scripts": scripts() if any(explorers) else None}
+    attacks = [it.curves.steps and steps_explorer(it.curves.steps, size) for it in report.results]
+    shown = {
+        "explorers": explorers,
+        "attacks": attacks,
+        "scripts": scripts() if any(explorers) else None,
+    }
     html = render("report.html", report=report, checks=checks, pairs_picture=_pairs, **shown)
     write_files(out, report.to_json(), html)
     texts = {"report.sarif": sarif(report), "junit.xml": junit(report)}

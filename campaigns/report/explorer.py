@@ -1,23 +1,25 @@
 """A result's linked view of trace, source and instructions, as data for scripts/explorer.js."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leaklab.analysis.spa.steps import OPERATIONS
 from leaklab.campaigns.report.packing import pack, rounded
 from leaklab.campaigns.report.resolution import Resolution
 from leaklab.campaigns.report.words import local_path, marks
 from leaklab.campaigns.results import Finding, Gate, Result
-from leaklab.campaigns.results.view import Listing, Peaks, Timeline, View
+from leaklab.campaigns.results.view import Listing, Peaks, Steps, Timeline, View
 
 _ONE, _EACH, _ALL = 4_400_000, 330_000, 10_500_000  # Bytes of data in a page; see `share`.
 _CURVE_BYTES, _RUN_BYTES = 1.6, 0.25  # In a page, for each bin. It is a first guess.
 _LEAST_BINS = 2048
 _LEVELS, _T_STEP = 400, 0.1  # To which a trace and a t-curve are rounded.
 _PEAK_FOCI = 12
+_STEP_FOCI = 256  # Samples apart, so that their windows join from the first step on.
 _NEAR = 30  # Of code that is too large: the lines and instructions kept around a finding.
 
 
@@ -30,9 +32,9 @@ class Explorer:
     """Whether only the code around the findings has its text."""
 
 
-def share(results: int) -> int:
-    """The bytes that each result's data may take in a page of so many."""
-    return min(max(_ONE, _EACH * results), _ALL) // max(1, results)
+def share(views: int) -> int:
+    """The bytes that each view's data may take in a page of so many."""
+    return min(max(_ONE, _EACH * views), _ALL) // max(1, views)
 
 
 def explorer(result: Result, size: int) -> Explorer | None:
@@ -52,12 +54,33 @@ def explorer(result: Result, size: int) -> Explorer | None:
     foci, room = [*_foci(view, findings, visits)], max(size - len(code), 1)
     curves = len(view.means) + len(view.examples) + len(view.t)
     bins = int(room / (curves * _CURVE_BYTES + len(runs) * _RUN_BYTES))
+    resolution, traces = _fitted(length, bins, foci, room, lambda it: _traces(view, it, visits))
+    return Explorer(f"{code} {traces}", resolution, abridged)
+
+
+def steps_explorer(steps: Steps, size: int) -> Explorer:
+    """The attacked trace, with SPA's steps above it."""
+    kinds = np.array([[*OPERATIONS].index(it) for it in steps.letters])
+    shown = {"edges": steps.edges, "kinds": kinds, "operations": [*OPERATIONS.values()]}
+    foci = range(*steps.edges[[0, -1]].tolist(), _STEP_FOCI)
+
+    def data(resolution: Resolution) -> dict[str, Any]:
+        return _traces(steps.view, resolution, []) | {"steps": shown}
+
+    resolution, packed = _fitted(len(steps.trace), int(size / _CURVE_BYTES), foci, size, data)
+    return Explorer(packed, resolution, False)
+
+
+def _fitted(
+    length: int, bins: int, foci: Sequence[int], size: int, data: Callable[[Resolution], Any]
+) -> tuple[Resolution, str]:
+    """With `bins` bins, or with fewer until the packed `data` fit in `size` bytes."""
     while True:
         resolution = Resolution(length, max(bins, _LEAST_BINS), foci)
-        traces = pack(_traces(view, resolution, visits))
-        if len(traces) <= room or bins <= _LEAST_BINS:
-            return Explorer(f"{code} {traces}", resolution, abridged)
-        bins = int(0.9 * min(bins, length) * room / len(traces))
+        packed = pack(data(resolution))
+        if len(packed) <= size or bins <= _LEAST_BINS:
+            return resolution, packed
+        bins = int(0.9 * min(bins, length) * size / len(packed))
 
 
 def _findings(result: Result) -> Iterator[tuple[list[str], Finding]]:
@@ -179,7 +202,7 @@ def _traces(
         "traces": [
             {"title": title, "series": _series(each, resolution)}
             for title, each in traces.items()
-            if each and len(view.t[1])
+            if any(map(len, each.values()))
         ],
         "tests": [_test(view, order, resolution) for order, t in view.t.items() if len(t)],
         "runs": [_run(it, rate, resolution) | seen for it, seen in zip(runs, visits, strict=True)],

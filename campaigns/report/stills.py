@@ -13,11 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from leaklab.analysis.signal.envelope import envelope
+from leaklab.analysis.spa.steps import OPERATIONS
 from leaklab.analysis.statistics.tvla import CLASSIC_THRESHOLD
 from leaklab.campaigns.results import Gate, Result
-from leaklab.campaigns.results.view import Parting
+from leaklab.campaigns.results.view import Parting, Steps
 
 _WIDTH, _HEIGHT, _POINTS = 920, 100, 460
+_STEPS = 12
 _COLOURS = ("first", "second", "third")
 
 
@@ -117,6 +119,17 @@ def parting_still(parting: Parting) -> Still:
     still.draw("classic", [0, 0], [still.y.low, still.y.high])
     still.draw("first", x[0], first.samples, "first input")
     return still.draw("second", x[1], second.samples, "second input")
+
+
+def steps_still(steps: Steps) -> Still:
+    edges = steps.edges[: _STEPS + 1]
+    start, low, high = envelope(steps.trace[edges[0] : edges[-1]], _POINTS)
+    axes = Axis("sample", edges[0], edges[-1]), _spanning("", low, high)
+    still = Still("The first steps", "", *axes)
+    for letter, left, right in zip(steps.letters, edges, edges[1:], strict=False):
+        style, y = f"step{[*OPERATIONS].index(letter)} area", [still.y.low, still.y.high]
+        still.draw(style, [left, left, right, right], [*y, *y[::-1]], OPERATIONS[letter])
+    return still.draw("third", edges[0] + start.repeat(2), np.column_stack([low, high]).ravel())
 
 
 def _histogram(counts: Mapping[int, int], unit: str) -> Still:

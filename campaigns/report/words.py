@@ -242,7 +242,7 @@ def _pairs(result: Result) -> list[str]:
 
 def _power(result: Result, constant: bool) -> list[str]:
     first, second = result.verdict("power1"), result.verdict("power2")
-    if first == "leak" and constant:
+    if first == "leak" and constant and not result.verdict("masking"):
         return [
             "It still leaks in power, as unmasked code does: constant time fixes which "
             "instructions run, but the secret values they move still draw current. Only masking "

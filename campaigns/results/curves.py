@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from leaklab.campaigns.results.view import WITH_ARRAYS, View
+from leaklab.campaigns.results.view import WITH_ARRAYS, Steps, View
 
 FIXED_AND_RANDOM = "fixed secret", "random secret"
 
@@ -29,6 +29,8 @@ class Curves(BaseModel):
     t: dict[int, NDArray[np.float32]] = {}
     """By order, each from the scenario that decides it."""
     view: View = Field(default_factory=View)
+    steps: Steps | None = None
+    """Of the first secret that SPA recovered."""
 
     def split(self) -> tuple[Any, dict[str, NDArray[Any]]]:
         """Data for JSON, and the arrays that it names."""

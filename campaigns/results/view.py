@@ -99,3 +99,20 @@ class View(BaseModel):
     peaks: dict[int, Peaks] = {}
     """These three are by order."""
     listing: Listing | None = None
+
+
+class Steps(BaseModel):
+    """The steps of a binary GCD that SPA read from one trace."""
+
+    model_config = WITH_ARRAYS
+
+    trace: NDArray[Any]
+    secret: str
+    letters: str
+    """For each step, its key in `analysis.spa.steps.OPERATIONS`."""
+    edges: NDArray[Any]
+    """The samples between them."""
+
+    @property
+    def view(self) -> View:
+        return View(examples={"the attacked one": self.trace})

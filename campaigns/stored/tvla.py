@@ -143,7 +143,9 @@ class StoreSubject:
         pcs = self._lines.pcs_at(np.arange(0, samples, rate))
         pcs = pcs[pcs >= 0].astype(np.uint32)
         path = listing.Path("modelled path", [(pcs, np.zeros(len(pcs), np.uint8))])
-        code = listing.listing(self._lines.source, result, [path])
+        peaks = power.peaks.values() if (power := scenarios[shown].power) else ()
+        blamed = [pc for it in peaks for pc in np.unique(it.pcs).tolist()]
+        code = listing.listing(self._lines.source, result, [path], others=blamed)
         return code.model_copy(update={"rate": rate})
 
     def with_growth(self, result: Result) -> Result:

@@ -1,4 +1,4 @@
-"""What each element of the core adds to the power, in chosen cycles of runs side by side."""
+"""What each element of the core adds to chosen samples, in runs side by side."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,29 +21,28 @@ class Shares(NamedTuple):
     pcs: NDArray[np.uint32]
     """The instruction of each cycle, or 0."""
     levels: NDArray[np.float32]
-    """(cycle, element, run), for `native.ELEMENTS`, in proportion to the model's terms."""
+    """(cycle, element, run), for `native.ELEMENTS`, in proportion to what each adds."""
 
 
-def shares_before(
-    device: Device, model: LeakageModel, inputs: Sequence[Values], cycles: Sequence[int]
+def shares_of(
+    device: Device, model: LeakageModel, inputs: Sequence[Values], samples: Sequence[int]
 ) -> dict[int, Shares]:
-    """For each of these rising cycles of the trace, the last few up to it.
+    """For each of these rising samples of the trace, the cycles that can show in it.
 
-    A cycle is left out unless all the runs are at the same instruction then. They must fit in the
+    A sample is left out unless all the runs are at the same instruction then. They must fit in the
     lanes of one machine.
     """
-    weights = native.quantise(model, load_core(device.firmware.target.board.core), 1)[0]
-    terms = zip(weights.weight, weights.distance, strict=True)
-    sizes = np.array([[max(it.taps, key=abs) for it in two] for two in terms], np.float32)
+    rate, responses = model.samples_per_cycle, _responses(device, model)
     call = Call(device, gated=True)
-    machine, heard = call.machine, sizes.any(axis=1).tolist()
+    machine, heard = call.machine, responses.any(axis=(1, 2)).tolist()
     call.start(inputs)
     machine.attach_probes(heard)  # The latches keep their values from here on.
     machine.detach_probes()
-    bits = np.zeros((len(cycles), _REACH, len(sizes), 2, call.lanes), np.uint8)
-    pcs, ends = np.zeros((len(cycles), _REACH), np.uint32), np.array(cycles) + 1
+    bits = np.zeros((len(samples), _REACH, len(responses), 2, call.lanes), np.uint8)
+    pcs = np.zeros((len(samples), _REACH), np.uint32)
+    ends = np.array(samples) // rate + model.lead + 1
     found, now, missed = {}, 0, 0
-    together = np.ones(len(cycles), np.bool_)
+    together = np.ones(len(samples), np.bool_)
     for number, end in enumerate(ends.tolist()):
         while now < end:
             skipped = end - _REACH - _LEAD - now
@@ -60,6 +59,19 @@ def shares_before(
         if missed == _PATIENCE:
             break
         if together[number]:
-            levels = np.einsum("cekr,ek->cer", bits[number, ..., : len(inputs)], sizes)
-            found[end - 1] = Shares(pcs[number], levels)
+            sizes = responses[..., samples[number] % rate :: rate][..., ::-1]
+            levels = np.einsum("cekr,ekc->cer", bits[number, ..., : len(inputs)], sizes)
+            found[samples[number]] = Shares(pcs[number], levels)
     return found
+
+
+def _responses(device: Device, model: LeakageModel) -> NDArray[np.float32]:
+    """(element, a bit that is set or that toggles, sample), from `model.lead` cycles early."""
+    weights = native.quantise(model, load_core(device.firmware.target.board.core), 1)[0]
+    length = _REACH * model.samples_per_cycle
+    responses = np.zeros((len(native.ELEMENTS), 2, length), np.float32)
+    for kind, terms in enumerate((weights.weight, weights.distance)):
+        for element, term in enumerate(terms):
+            taps = np.convolve([*[0] * term.first, *term.taps[: term.count], 0], model.filter)
+            responses[element, kind, : len(taps)] = taps[:length]
+    return responses

@@ -270,7 +270,9 @@ def test_a_result_gives_its_curve_and_plot_and_stays_short():
 
 
 def test_an_attack_reaches_every_output(tmp_path):
-    audit("beea", power=False, attacks=1, out=tmp_path)
+    steps = audit("beea", power=False, attacks=1, out=tmp_path)["beea"].curves.steps
+    assert len(steps.edges) == len(steps.letters) + 1 and steps.edges[-1] < len(steps.trace)
+    assert f"u = {steps.secret}" in (tmp_path / "report.html").read_text()
     for name in ("report.html", "report.sarif", "junit.xml", "summary.md"):
         assert "1 of 1" in (tmp_path / name).read_text(), name
 

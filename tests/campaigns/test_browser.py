@@ -9,6 +9,7 @@ import pytest
 import leaklab
 from leaklab.campaigns.report import write_report
 from leaklab.campaigns.results import Report
+from leaklab.campaigns.results.view import Steps
 from support.audits import write_manifest
 
 HOSTILE = '</script><img src=x onerror="hacked=1">$$x$$'
@@ -70,18 +71,20 @@ def results(folder):
     view = stored.curves.view
     for curves in (view.t, view.means):
         curves |= {k: np.r_[rng.standard_normal(1_000_000, "f4"), it] for k, it in curves.items()}
+    edges = np.array([100, 150, 180, 260])
+    stored.curves.steps = Steps(trace=rng.normal(size=400), secret="2a", letters="AaB", edges=edges)
     return leaky, masked, stored
 
 
 class Shown:
     """One result's linked view."""
 
-    def __init__(self, page, number, result):
+    def __init__(self, page, number, result, view=0):
         assert not result.error
         self.page, self.result = page, result
-        self.root = page.locator(f"#result-{number} .explorer")
+        self.root = page.locator(f"#result-{number} .explorer").nth(view)
         self.root.scroll_into_view_if_needed()
-        page.wait_for_selector(f"#result-{number} .explorer[data-state=ready]")
+        self.root.and_(page.locator("[data-state=ready]")).wait_for()
 
     def text(self, selector):
         self.page.evaluate("new Promise(requestAnimationFrame)")
@@ -189,6 +192,13 @@ def a_long_trace_keeps_its_peak_and_says_what_it_lost(view):
     view.root.locator(".status", has_text="Single samples are not kept here").wait_for()
 
 
+def recovered_steps_lie_on_their_trace(view):
+    view = Shown(view.page, 3, view.result, 1)
+    for sample, step in ((160, "2 of 3: u = u / 2"), (200, "3 of 3: v = (v - u) / 2")):
+        view.page.mouse.click(*view.point(1, sample))
+        assert step in view.text(".status")
+
+
 def stills_and_findings_stand_in(page):
     assert not page.locator(".explorer").first.is_visible()
     assert page.locator("#result-1 .still", has_text="t, order 1").is_visible()
@@ -207,7 +217,7 @@ CHECKS = (
         text_stays_text,
     ],
     [a_masking_finding_shows_both_instructions],
-    [a_long_trace_keeps_its_peak_and_says_what_it_lost],
+    [a_long_trace_keeps_its_peak_and_says_what_it_lost, recovered_steps_lie_on_their_trace],
 )
 
 
@@ -219,7 +229,7 @@ def test_the_report_in_a_browser(tmp_path, subtests):
     address, errors, requests = (tmp_path / "report.html").as_uri(), [], []
     with api.sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        page = browser.new_page(viewport={"width": 1280, "height": 1000})
+        page = browser.new_page(viewport={"width": 1280, "height": 700})
         page.set_default_timeout(60_000)
         page.on("pageerror", errors.append)
         page.on("console", lambda it: it.type == "error" and errors.append(it.text))

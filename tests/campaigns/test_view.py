@@ -31,6 +31,14 @@ uint32_t f(const uint32_t *s)
     return kept;
 }
 """
+# The load shows three cycles late, in the last of two samples, while a `nop` runs.
+LAGGING = """samples_per_cycle = 2
+lead = 1
+[weight]
+data = 1
+[lags]
+"weight.data" = [0, 0, 0, 0, 0, 0, 0, 0, 0, 1]
+"""
 
 
 def audit(folder, terms, **options):
@@ -74,13 +82,15 @@ def test_a_baseline_with_its_peaks_on_braces_still_knows_them(spilled, tmp_path)
     [
         ("[weight]\ndata = 1\naddress = 3\nresult = 0.05", "data bus"),
         ("[weight]\nwrite = 1\ndata = 0.05", "write bus"),
+        (LAGGING, "data bus (from `ldr r4, [r0]` nearby)"),
         ("overwrite = 1\n[weight]\ndata = 0.05", "register"),
     ],
 )
 def test_a_peak_names_the_bus_that_the_model_makes_leak(spilled, terms, bus):
     """The address bus moves the most in the first model, but never with the secret."""
     result = audit(spilled[0], terms).results[0]
-    assert result.findings("power1")[0].bus == result.findings("power2")[0].bus == bus
+    for order in ("power1", "power2"):
+        assert min(result.findings(order), key=lambda it: it.sample).bus == bus
 
 
 def test_the_timeline_has_each_finding_at_its_sample(spilled):

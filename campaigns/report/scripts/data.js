@@ -62,7 +62,7 @@ class Data {
   }
 
   constructor(packed) {
-    const empty = { addresses: [], frames: [], places: [], highest: [], unrun: [], partings: {} };
+    const empty = { findings: [], addresses: [], frames: [], places: [], highest: [], unrun: [], partings: {} };
     Object.assign(this, empty, { length: 0, stretches: [], traces: [], tests: [], runs: [] }, packed);
     this.places = this.places.map(([name, file, line]) => ({ function: name, file, line }));
     this.highest = this.highest.map(([instruction, order, sample, t, bus]) => (

@@ -1,6 +1,7 @@
 // The linked view: whatever is chosen in a plot or a pane, the others follow.
 
 const CLOSE_UP = 28; // Cycles.
+const FIRST_STEPS = 12;
 
 class Explorer {
   /** Starts the view in `root` when it is first asked for. */
@@ -30,8 +31,12 @@ class Explorer {
     const [test] = data.tests;
     if (first) this.chooseFinding(first, false);
     else if (test) this.chooseSample(data.edges[this.highestBin(test, 0, test.low.length)], test);
-    else if (data.length) this.chooseSample(0);
+    else if (data.length) this.chooseSample(data.steps?.edges[0] ?? 0);
     else this.choose({});
+    if (data.steps) {
+      const [start, stop] = [data.steps.edges[0], data.steps.edges[Math.min(FIRST_STEPS, data.steps.kinds.length)]];
+      this.plots.show((start + stop) / 2, stop - start);
+    }
   }
 
   addPlots() {
@@ -78,7 +83,7 @@ class Explorer {
     plots.root.addEventListener("painted", () => {
       const [first, last] = [Math.ceil(plots.range.start) + 0, Math.floor(plots.range.end)];
       place(sight, first, last + 1);
-      this.root.querySelector(".range").textContent = `${data.tests.length ? "Samples" : "Cycles"} ${number(first)} to ${number(last)}`;
+      this.root.querySelector(".range").textContent = `${data.traces.length ? "Samples" : "Cycles"} ${number(first)} to ${number(last)}`;
     });
   }
 
@@ -209,15 +214,18 @@ class Explorer {
     if (sample === undefined) return this.plots && this.chosen.place ? ["Press Enter on a line, or double-click it, to zoom in on its cycles."] : [];
     const bin = data.bin(sample), wide = data.width(bin) > 1 && !found;
     const where = wide ? `${number(data.edges[bin])} to ${number(data.edges[bin + 1] - 1)}` : number(sample);
-    const words = [el("b", {}, `${data.tests.length ? "Sample" : "Cycle"}${wide ? "s" : ""} ${where}`)];
+    const words = [el("b", {}, `${data.traces.length ? "Sample" : "Cycle"}${wide ? "s" : ""} ${where}`)];
     if (data.rate > 1) words.push(`, cycle ${number(Math.floor(sample / data.rate))}`);
     for (const each of data.tests.filter((it) => bin < it.low.length)) {
       const t = data.t(each, bin), className = Math.abs(t) > each.threshold ? "above" : "";
       words.push(" · ", el("span", { className }, `t ${wide ? "reaches" : "="} ${t.toFixed(1)} at order ${each.order}`));
     }
     const peak = test?.blame[bin] && data.highest.find((it) => it.instruction === instruction && it.order === test.order);
-    if (peak?.bus) words.push(data.bin(peak.sample) === bin ? " · It leaks on: " : " · Its highest peak leaks on: ", el("b", {}, peak.bus));
+    if (peak?.bus) words.push(data.bin(peak.sample) === bin ? " · It leaks on: " : " · Its highest peak leaks on: ", el("b", {}, withCode(peak.bus)));
     else if (peak?.bus === "") words.push(" · Runs are at different instructions here, so no one bus is to blame.");
+    const step = data.steps && floorIndex(data.steps.edges, sample);
+    if (data.steps && sample >= data.steps.edges[0] && step < data.steps.kinds.length)
+      words.push(` · Step ${number(step + 1)} of ${number(data.steps.kinds.length)}: `, el("code", {}, data.steps.operations[data.steps.kinds[step]]));
     if (wide) words.push(" · Single samples are not kept here.");
     return words;
   }
@@ -240,7 +248,7 @@ const observer = new IntersectionObserver((entries) => {
 for (const root of document.querySelectorAll(".explorer")) {
   observer.observe(root);
   root.addEventListener("focusin", () => Explorer.of(root));
-  for (const button of root.closest("section").querySelectorAll("[data-finding]")) {
+  for (const button of root.querySelector(".findings") ? root.closest("section").querySelectorAll("[data-finding]") : []) {
     button.onclick = async () => {
       const explorer = await Explorer.of(root);
       explorer.chooseFinding(explorer.data.findings.find((it) => it.id === button.dataset.finding));

@@ -4,6 +4,7 @@
 const isLeak = (found) => !found.checks[0].includes(" ");
 const inScenario = (found, data) => (found.scenario ?? data.scenario) === data.scenario;
 const badge = (text, kind) => el("span", { className: `badge ${kind}` }, text);
+const withCode = (text) => text.split("`").map((part, k) => (k % 2 ? el("code", {}, part) : part));
 /** One that is too long loses its start, and keeps its line. */
 const clipped = (text) => el("span", { className: "text", dir: "rtl" }, el("bdi", { dir: "ltr" }, text));
 
@@ -46,7 +47,7 @@ class Findings {
     this.overlay = undefined;
     this.story.replaceChildren();
     if (!found) return;
-    const words = el("div", {}, el("p", {}, el("b", {}, `${placeName(found)}. `), found.message, found.bus && ` It leaks on: ${found.bus}.`));
+    const words = el("div", {}, el("p", {}, el("b", {}, `${placeName(found)}. `), withCode(found.message), withCode(found.bus ? ` It leaks on: ${found.bus}.` : "")));
     if (found.accepted) words.append(el("p", {}, `Accepted: ${found.accepted}`));
     if (!inScenario(found, this.data)) words.append(el("p", {}, `This was found with ${found.scenario}, and the plots show ${this.data.scenario}.`));
     if (found.other && found.other.address !== found.address)
@@ -57,7 +58,7 @@ class Findings {
     }
     this.story.append(words);
     const parting = this.data.partings[found.id];
-    if (parting) this.showParting(found, parting);
+    if (parting) this.showParting(found, parting, words);
   }
 
   link(place, instruction) {
@@ -69,7 +70,7 @@ class Findings {
     return el("li", {}, this.link(place, this.data.instructionAt(place.address ?? "")), code);
   }
 
-  showParting(found, parting) {
+  showParting(found, parting, words) {
     const { data } = this, holder = el("div", { className: "plot" });
     const ways = parting.witnesses.map(({ pcs, before, cycle, access }, k) => {
       const next = pcs.slice(before).filter((pc, at, all) => pc !== all[at - 1]).slice(0, 5).map((pc) => data.instructionAt(pc));
@@ -80,7 +81,8 @@ class Findings {
         el("ul", { className: "steps" }, next.filter((it) => it !== undefined).map((it) => el("li", {}, this.link(data.placeOf(it), it), el("code", {}, data.texts[it])))));
     });
     const title = el("p", {}, el("b", {}, `Two inputs part at visit ${number(parting.visit)}. `), "Their traces without noise, in cycles from here:");
-    this.story.append(el("div", { className: "parting" }, title, holder, el("div", { className: "ways" }, ways)));
+    words.append(el("div", { className: "ways" }, ways));
+    this.story.append(el("div", { className: "parting" }, title, holder));
     this.overlay = overlay(parting, holder);
   }
 }

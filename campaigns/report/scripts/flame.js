@@ -1,6 +1,7 @@
 // The flame chart: the functions that a run is in, from the outermost down, then its instructions.
 
-const FLAME_COLOURS = ["#f6d6a8", "#bcd9f2", "#c7e6c3", "#e7cdec", "#f7e7a1", "#b9e4e0", "#f4c7c3", "#d3d3f5"];
+const FLAME_COLOURS = ["#f6d6a8", "#bcd9f2", "#c7e6c3", "#e7cdec", "#f7e7a1", "#b9e4e0", "#f4c7c3", "#d3d3f5",
+  "#dbe8a8", "#f7c4de", "#9fc8d8", "#dfc9b0", "#a8d5b8", "#f2b590"];
 const MIXED = "#e4e7eb", MOST_ROWS = 6, PROBES = 12, CHARACTER = 6.6;
 
 class Flame {

@@ -1,7 +1,9 @@
 // The plots of the linked view, drawn by BokehJS. They share one axis of samples, and each zoom
 // gives them no more points than they have pixels.
 
-const BLUE = "#1f5fa8", ORANGE = "#d97a0b", RED = "#b3261e", GREY = "#59636e", PURPLE = "#7447c9";
+const BLUE = "#1f5fa8", PALE_BLUE = "#a9c3e0", ORANGE = "#d97a0b", RED = "#b3261e", GREY = "#59636e", PURPLE = "#7447c9";
+const STEP_COLOURS = ["#6aaee0", "#c9e4f6", "#f0995a", "#fadfc7"];
+const LABEL = { text_font: "monospace", text_font_size: "11px", text_color: "#1b1f24", text_baseline: "middle", x_offset: 3 };
 const MARGIN = 64, ROW = 18, FEWEST_SAMPLES = 8;
 
 let library;
@@ -40,13 +42,16 @@ function layer(plot, Glyph, fields, style) {
   const columns = (rows) => Object.fromEntries(fields.map((name) => [name, rows.map((it) => it[name])]));
   const source = new Bokeh.ColumnDataSource({ data: columns([]) });
   plot.add_glyph(new Glyph({ ...Object.fromEntries(fields.map((field) => [field, { field }])), ...style }), source);
-  return (rows) => (source.data = columns(rows));
+  return (rows) => {
+    if (rows.length || source.get_length()) source.data = columns(rows);
+  };
 }
 
 function fitRange(range, values) {
   const finite = values.filter(Number.isFinite);
   const low = Math.min(...finite), high = Math.max(...finite), margin = 0.1 * (high - low) || 1;
   if (finite.length) range.setv({ start: low - margin, end: high + margin });
+  return [low, high];
 }
 
 const legend = (labels) => labels.map((label, k) => el("span", { className: `key ${k ? "second" : "first"}` }, label));
@@ -54,19 +59,21 @@ const legend = (labels) => labels.map((label, k) => el("span", { className: `key
 class Plots {
   /** `pick` is given a sample, and the t-test on whose plot it was clicked. */
   constructor(root, data, pick) {
-    Object.assign(this, { root, data, pick, run: data.runs[0], chosen: new Set(), cursors: [], painters: [], shown: [] });
+    Object.assign(this, { root, data, pick, run: data.runs[0], chosen: new Set(), cursors: [], painters: [], markers: [], shown: [] });
     this.range = new Bokeh.Range1d({ start: -0.5, end: data.length - 0.5 });
     if (this.run) this.addFlame();
+    if (data.steps) this.addSteps(data.steps);
     data.traces.forEach((trace) => this.addTrace(trace));
     data.tests.forEach((test) => this.addTest(test));
     this.shown.slice(0, -1).forEach(([plot]) => (plot.xaxis.visible = false));
     this.range.change.connect(() => this.redraw());
-    new ResizeObserver(() => this.redraw()).observe(root);
+    new ResizeObserver(() => root.clientWidth && root.clientWidth !== this.width && this.redraw()).observe(root);
     root.addEventListener("dblclick", () => this.show(0, data.length));
     root.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
   }
 
   async start() {
+    cancelAnimationFrame(this.pending);
     this.paint();
     await embed(this.shown);
   }
@@ -132,13 +139,12 @@ class Plots {
     this.root.append(el("div", { className: "plot-title" }, el("b", {}, title), keys), holder);
     this.shown.push([plot, holder]);
     holder.addEventListener("pointerdown", (event) => event.button || this.drag(event, test));
-    const bands = layer(plot, Bokeh.VStrip, ["x0", "x1"], { fill_color: PURPLE, fill_alpha: 0.12, line_color: null });
-    const cursors = layer(plot, Bokeh.VSpan, ["x"], { line_color: "#1b1f24", line_alpha: 0.7 });
-    plot.renderers.at(-1).level = "annotation";
-    this.painters.push(({ visits, close }) => {
-      bands(close ? visits.map(({ left, right }) => ({ x0: left, x1: right })) : []);
-      cursors(this.cursors.map((x) => ({ x })));
+    const marks = holder.appendChild(el("div", { className: "marks", style: `height: ${height}px` }));
+    const mark = (className, left, right) => el("i", {
+      className, style: `left: ${(left - this.range.start) * this.scale}px; width: ${(right - left) * this.scale}px`,
     });
+    this.markers.push(({ visits, close }) => marks.replaceChildren(
+      ...(close ? visits.map((it) => mark("visit", it.left, it.right)) : []), ...this.cursors.map((x) => mark("cursor", x, x))));
     return plot;
   }
 
@@ -149,31 +155,49 @@ class Plots {
     plot.yaxis.visible = plot.ygrid.visible = false;
     const boxes = layer(plot, Bokeh.Quad, ["left", "right", "top", "bottom", "fill_color"], { line_color: "white" });
     const ticks = layer(plot, Bokeh.Quad, ["left", "right"], { top: rows - 0.8, bottom: rows - 0.2, fill_color: PURPLE, line_color: null });
-    const labels = layer(plot, Bokeh.Text, ["x", "y", "text"], {
-      text_font: "monospace", text_font_size: "11px", text_color: "#1b1f24", text_baseline: "middle", x_offset: 3,
-    });
-    let drawn = [];
+    const labels = layer(plot, Bokeh.Text, ["x", "y", "text"], LABEL);
     const [, holder] = this.shown.at(-1);
+    let drawn = [];
     holder.addEventListener("pointermove", (event) => {
       const x = this.under(event), row = Math.floor((event.clientY - holder.getBoundingClientRect().top - 3) / ROW);
       holder.title = drawn.find((it) => it.row === row && it.left <= x && x < it.right)?.label ?? "";
     });
     this.painters.push(({ columns, visits, close }) => {
-      const { scale, range } = this;
+      const { scale } = this;
       drawn = [...flame.boxes(this.run, columns, scale), ...(close ? flame.instructions(this.run, columns, this.chosen) : [])];
       boxes(drawn.map((it) => ({ ...it, top: it.row, bottom: it.row + 1, fill_color: it.colour })));
       ticks(close ? [] : visits);
       named.replaceChildren(...Array.from(new Set(drawn.filter((it) => it.row < flame.rows && it.colour !== MIXED).map((it) => it.label)), (label) =>
         el("span", { className: "key box", style: `--colour: ${flame.colour(label)}` }, label)));
-      labels(drawn.map((it) => {
-        const x = Math.max(it.left, range.start);
-        return { x, y: it.row + 0.55, text: fitted(it, (Math.min(it.right, range.end) - x) * scale) };
-      }).filter((it) => it.text));
+      labels(this.labels(drawn));
     });
   }
 
+  addSteps({ edges, kinds, operations }) {
+    const keys = operations.map((text, k) => el("span", { className: "key box", style: `--colour: ${STEP_COLOURS[k]}` }, text));
+    const plot = this.add("Steps", 1.5 * ROW, { keys, y_range: new Bokeh.Range1d({ start: 1, end: 0 }) });
+    plot.yaxis.visible = plot.ygrid.visible = false;
+    const steps = Array.from(kinds, (kind, k) => (
+      { left: edges[k] - 0.5, right: edges[k + 1] - 0.5, fill_color: STEP_COLOURS[kind], label: operations[kind], brief: operations[kind].slice(4).replaceAll(" ", "") }));
+    const boxes = layer(plot, Bokeh.Quad, ["left", "right", "fill_color", "line_color"], { top: 0, bottom: 1 });
+    const labels = layer(plot, Bokeh.Text, ["x", "text"], { ...LABEL, y: 0.55 });
+    this.painters.push(() => {
+      const seen = steps.filter((it) => it.right > this.range.start && it.left < this.range.end);
+      boxes(seen.map((it) => ({ ...it, line_color: (it.right - it.left) * this.scale > 8 ? "white" : it.fill_color })));
+      labels(this.labels(seen));
+    });
+  }
+
+  /** Of those boxes that have room for one. */
+  labels(boxes) {
+    return boxes.map((it) => {
+      const x = Math.max(it.left, this.range.start);
+      return { x, y: it.row + 0.55, text: fitted(it, (Math.min(it.right, this.range.end) - x) * this.scale) };
+    }).filter((it) => it.text);
+  }
+
   addTrace({ title, series }) {
-    const plot = this.add(title, 76, { keys: legend(series.map((it) => it.label)) });
+    const plot = this.add(title, this.data.steps ? 130 : 76, { keys: legend(series.map((it) => it.label)) });
     const lines = series.map((_, k) => layer(plot, Bokeh.Line, ["x", "y"], { line_color: k ? ORANGE : BLUE, line_alpha: 0.85, line_width: 1.2 }));
     this.painters.push(({ columns }) => {
       const curves = series.map(({ values }) => columns.filter((it) => it.first < values.length).map(({ first, stop, left, right }) => {
@@ -193,7 +217,7 @@ class Plots {
     const { order, threshold, low, spread } = test, { data } = this;
     const keys = [el("span", { className: "key threshold" }, `threshold ${threshold.toFixed(1)}`), el("span", { className: "key classic" }, "4.5")];
     const plot = this.add(`t, order ${order}`, 84, { keys, test });
-    const blocks = layer(plot, Bokeh.Quad, ["left", "right", "top", "bottom"], { fill_color: BLUE, fill_alpha: 0.35, line_color: null });
+    const blocks = layer(plot, Bokeh.Quad, ["left", "right", "top", "bottom", "fill_color"], { line_color: null });
     const line = layer(plot, Bokeh.Line, ["x", "y"], { line_color: BLUE });
     const dots = layer(plot, Bokeh.Scatter, ["x", "y", "fill_color"], { size: 5, line_color: null });
     layer(plot, Bokeh.HSpan, ["y"], { line_color: RED })([{ y: threshold }, { y: -threshold }]);
@@ -208,13 +232,15 @@ class Plots {
           top = Math.max(top, low[bin] + spread[bin]);
         }
         const samples = column.right - column.left;
-        return { ...column, bottom, top, x: column.left + samples / 2, wide: samples > 1 && samples * this.scale > 3 };
+        return { ...column, bottom, top, x: column.left + samples / 2, single: samples === 1 };
       });
-      blocks(spans.filter((it) => it.wide));
-      line(spans.flatMap(({ x, bottom, top, wide }) => (wide ? [NaN] : [bottom, top]).map((y) => ({ x, y }))));
-      const single = this.scale > 5 ? spans.filter((it) => !it.wide) : [];
+      const [lowest, highest] = fitRange(plot.y_range, [threshold, -threshold, ...spans.flatMap((it) => [it.bottom, it.top])]);
+      const hair = (highest - lowest) / 150; // So that a block is at least a pixel high.
+      blocks(spans.filter((it) => !it.single).map((it) => (
+        { ...it, bottom: it.bottom - hair, top: it.top + hair, fill_color: (it.right - it.left) * this.scale > 3 ? PALE_BLUE : BLUE })));
+      line(spans.some((it) => it.single) ? spans.map(({ x, top, single }) => ({ x, y: single ? top : NaN })) : []);
+      const single = this.scale > 5 ? spans.filter((it) => it.single) : [];
       dots(single.map(({ x, top }) => ({ x, y: top, fill_color: Math.abs(top) > threshold ? RED : BLUE })));
-      fitRange(plot.y_range, [threshold, -threshold, ...spans.flatMap((it) => [it.bottom, it.top])]);
     });
   }
 
@@ -222,7 +248,7 @@ class Plots {
   columns() {
     const { data, range, scale } = this, columns = [], last = data.bin(range.end + 1);
     for (let first = data.bin(range.start - 1), stop; first <= last; first = stop) {
-      stop = Math.max(first + 1, data.bin(data.edges[first] + 1 / scale));
+      stop = Math.max(first + 1, data.bin(data.edges[first] + Math.ceil(1 / scale)));
       columns.push({ first, stop, left: data.edges[first] - 0.5, right: data.edges[stop] - 0.5 });
     }
     return columns;
@@ -240,16 +266,18 @@ class Plots {
   }
 
   redraw() {
-    this.pending ??= requestAnimationFrame(() => {
-      this.pending = undefined;
-      this.paint();
-    });
+    this.pending ??= requestAnimationFrame(() => this.paint());
   }
 
   paint() {
+    Object.assign(this, { pending: undefined, width: this.root.clientWidth });
     const columns = this.columns(), close = this.scale * this.data.rate >= 4;
     const sight = { columns, visits: this.visits(columns), close };
-    this.painters.forEach((painter) => painter(sight));
+    // Drawing takes time, so the plots are left alone when only the cursor has moved.
+    const drawn = [this.range.start, this.range.end, this.width].join();
+    const same = drawn === this.drawn, flame = this.run ? this.painters.slice(0, 1) : [];
+    [...(same ? flame : this.painters), ...this.markers].forEach((painter) => painter(sight));
+    this.drawn = drawn;
     this.root.dispatchEvent(new Event("painted"));
   }
 }
@@ -259,7 +287,7 @@ function overlay({ witnesses }, holder) {
   const rate = witnesses[0].samples.length / witnesses[0].pcs.length;
   const curves = witnesses.map(({ samples, before }) => samples.map((y, k) => ({ x: k / rate - before, y })));
   const xs = curves.flat().map((it) => it.x);
-  const plot = figure(130, { x_range: new Bokeh.Range1d({ start: Math.min(...xs), end: Math.max(...xs) }), min_border_left: 44 });
+  const plot = figure(170, { x_range: new Bokeh.Range1d({ start: Math.min(...xs), end: Math.max(...xs) }), min_border_left: 44 });
   layer(plot, Bokeh.VSpan, ["x"], { line_color: "#1b1f24" })([{ x: 0 }]);
   curves.forEach((points, k) => layer(plot, Bokeh.Line, ["x", "y"], { line_color: k ? ORANGE : BLUE, line_width: k ? 1.4 : 2.4 })(points));
   fitRange(plot.y_range, curves.flat().map((it) => it.y));
