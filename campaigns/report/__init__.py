@@ -53,7 +53,7 @@ _TEMPLATES.globals.update(parting_still=parting_still, steps_still=steps_still)
 def write_report(report: Report, out: Path) -> None:
     """Besides report.json and report.html: SARIF, JUnit, Markdown and lcov, for CI."""
     checks = [name for name in Gate if any(name in result.checks for result in report.results)]
-    size = share(sum(1 + bool(it.curves.steps) for it in report.results))
+    size = share(len(report.results), sum(bool(it.curves.steps) for it in report.results))
     explorers = [*parallel_map(lambda result: explorer(result, size), report.results, None)]
     attacks = [it.curves.steps and steps_explorer(it.curves.steps, size) for it in report.results]
     shown = {

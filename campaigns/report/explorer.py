@@ -32,9 +32,9 @@ class Explorer:
     """Whether only the code around the findings has its text."""
 
 
-def share(views: int) -> int:
-    """The bytes that each view's data may take in a page of so many."""
-    return min(max(_ONE, _EACH * views), _ALL) // max(1, views)
+def share(results: int, attacked: int = 0) -> int:
+    """The bytes that each view's data may take in a page. An attacked result has two views."""
+    return min(max(_ONE, _EACH * results), _ALL) // max(1, results + attacked)
 
 
 def explorer(result: Result, size: int) -> Explorer | None:
