@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.analysis.calibration.observations import Observation, Paired
 from leaklab.analysis.calibration.terms import DATA_LAGS, DataTerms, Responses, fit_data, fit_echoes
-from leaklab.analysis.calibration.tracking import Floats, Indices, locate, track, track_set
-
-OPENING = 1024
-"""Cycles at the start of a run by which it is found in its trace."""
+from leaklab.analysis.calibration.tracking import OPENING, SET_TRACES, SLIP_COST, Floats, Indices, locate, track, track_set
 
 _MARGIN = 32  # A run may start so many cycles before its trace.
-_BOOTSTRAP = 16 * OPENING
+_BOOTSTRAP = 8 * OPENING
+_ROUGH = 48 * OPENING  # The cycles of single traces on which aligning and fitting take turns.
 _SHIFTS = range(-12, 13)  # By which a pairing that only follows the code can miss the data.
 _PLAIN = np.ones(1)
+_COST = attrgetter("cost")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ class Fit:
         return np.asarray(data + self.echoes.predict(run.causes) + self.levels)
 
 
+class _Attempt(NamedTuple):
+    cost: float
+    pairing: Indices
+    echoes: Responses
+    predicted: Floats
+    variance: float
+
+
 def fit(
     runs: Sequence[Observation], echo: int, lead: int, taps: int, required: NDArray[np.bool_]
 ) -> Fit:
@@ -43,17 +52,20 @@ def fit(
     """
     spans = [range(-early, echo - early) for early in range(-DATA_LAGS.start, lead + 1, 2)]
     if runs[0].is_set:
-        pairings = [track_set(run.data.sum(axis=1)[..., None], run.measured) for run in runs]
+        heads = [run.part(slice(SET_TRACES)) for run in runs]
+        pairings = [track_set(run.data.sum(axis=1)[..., None], run.measured) for run in heads]
     else:
+        before = np.cumsum([0, *(len(run.places) for run in runs)])
+        heads = [run.part(cycles=slice(_ROUGH)) for run in runs[: before.searchsorted(_ROUGH)]]
         rough = _bootstrap(runs[0].part(cycles=slice(_BOOTSTRAP)), range(echo))
-        pairings = [pair(rough.predict(run.causes)[None], run) for run in runs]
-    shift = _data_lag(Paired(runs, pairings))
-    for last in (False, False, True):
-        paired = Paired(runs, [pairing + shift for pairing in pairings])
-        found = _fit(paired, spans if last else spans[-1:], taps, required)
-        if not last:
-            pairings, shift = [pair(found.predict(run), run) for run in runs], _peak(found.data)
-    return found
+        pairings = [pair(rough.predict(run.causes)[None], run) for run in heads]
+    shift = _data_lag(Paired(heads, pairings))
+    paired = Paired(heads, [pairing + shift for pairing in pairings])
+    for chosen in (heads, runs):
+        found = _fit(paired, spans[-1:], taps, required)
+        pairings = [pair(found.predict(run.part(slice(SET_TRACES))), run) for run in chosen]
+        paired = Paired(chosen, [pairing + _peak(found.data) for pairing in pairings])
+    return _fit(paired, spans, taps, required)
 
 
 def pair(predicted: Floats, run: Observation) -> Indices:
@@ -64,12 +76,12 @@ def pair(predicted: Floats, run: Observation) -> Indices:
     if run.is_set:
         return track_set(predicted, run.measured)
     ours, theirs = predicted[0].mean(axis=1), run.measured[0].mean(axis=1)
-    return follow(ours, theirs, _start(ours[None, :OPENING], theirs, run.length))
+    return follow(ours, theirs, _start(ours[None], theirs, run.length))
 
 
 def follow(ours: Floats, theirs: Floats, start: int) -> Indices:
     """`track`, with the gain, the offset and the error that a first stretch shows."""
-    near = theirs[max(start, 0) :][: min(len(ours), _BOOTSTRAP)]
+    near = theirs[max(start, 0) :][: min(len(ours), _ROUGH)]
     ours = (ours - ours[: len(near)].mean()) * near.std() / (ours[: len(near)].std() or 1)
     ours += near.mean()
     first = theirs.take(track(ours[:OPENING], theirs, start, near.var() / 4), mode="clip")
@@ -108,28 +120,35 @@ def _peak(data: DataTerms) -> int:
 def _bootstrap(run: Observation, lags: range) -> Responses:
     """Echoes from nothing: fit the opening, track twice as far with that fit, and so on."""
     opening, measured = run.causes[:, :OPENING], run.measured[0].mean(axis=1)
-    shifted = np.vstack([np.roll(opening, lag, axis=1) for lag in range(3)])
+    shifted = np.vstack([np.roll(run.causes, lag, axis=1) for lag in range(3)])
     loudest = _start(shifted, measured, run.length)
 
-    def attempt(pairing: Indices) -> tuple[float, float, Responses]:
-        causes, samples = run.causes[:, : len(pairing)], measured.take(pairing, mode="clip")
+    def attempt(pairing: Indices) -> _Attempt:
+        samples = measured.take(pairing, mode="clip")
+        causes = run.causes[:, : len(pairing)]
         echoes = fit_echoes(causes, samples[:, None], run.holds(pairing), _PLAIN, [lags])
-        error = samples - echoes.predict(causes)[:, 0]
-        return float(error.var()), float(error.mean()), echoes
+        predicted = echoes.predict(run.causes)[:, 0]
+        error = samples - predicted[: len(pairing)]
+        slips = np.count_nonzero(np.diff(pairing) != 1)
+        cost = np.log(error.var() + 1e-30) + SLIP_COST * slips / len(pairing)
+        return _Attempt(cost, pairing, echoes, predicted + error.mean(), float(error.var()))
 
-    straight = np.arange(opening.shape[1])
-    starts = range(loudest - len(lags), loudest + 3)  # It lies within the echo.
-    start = min(starts, key=lambda it: attempt(it + straight)[0])
-    pairing = start + straight
-    for doublings in range((len(run.places) // OPENING).bit_length() + 2):
-        variance, level, echoes = attempt(pairing)
-        predicted = echoes.predict(run.causes[:, : OPENING << doublings])[:, 0] + level
-        pairing = track(predicted, measured, start, variance)
-    return echoes
+    def tracked(last: _Attempt, cycles: int) -> _Attempt:
+        return attempt(track(last.predicted[:cycles], measured, last.pairing[0], last.variance))
+
+    starts = range(loudest - len(lags), loudest + 3, 2)  # It lies within the echo.
+    best = min((attempt(it + np.arange(opening.shape[1])) for it in starts), key=_COST)
+    for doublings in range((len(run.places) // OPENING).bit_length() + 1):
+        cycles = min(OPENING << doublings, len(run.places))
+        # New code may follow the fit so far, or its timing may simply be right.
+        ahead = best.pairing[-1] + 1 + np.arange(cycles - len(best.pairing))
+        straight = attempt(np.r_[best.pairing, ahead])
+        best = min(straight, tracked(straight, cycles), tracked(best, cycles), key=_COST)
+    return best.echoes
 
 
-def _start(opening: Floats, measured: Floats, cycles: int) -> int:
+def _start(features: Floats, measured: Floats, cycles: int) -> int:
     """Where a run of about `cycles` starts. A trace that is shorter than its run starts with it."""
     latest = max(0, len(measured) - cycles * 9 // 10) + _MARGIN
-    padded = np.pad(measured, (_MARGIN, OPENING), constant_values=measured.mean())
-    return locate(opening, padded[: _MARGIN + latest + opening.shape[1]]) - _MARGIN
+    padded = np.pad(measured, (_MARGIN, 0), constant_values=measured.mean())
+    return locate(features[:, : 6 * OPENING], padded, _MARGIN + latest + 1) - _MARGIN

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.linalg import convolution_matrix
 
 from leaklab.analysis.calibration.tracking import Floats, Indices
 
-_ROWS = 8192
+_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -34,20 +35,23 @@ class Equations:
         """
         size, margin = len(features) * len(lags), max(map(abs, lags))
         padded = np.pad(features.astype(np.float32), ((0, 0), (margin, margin)))
-        used = np.flatnonzero(contexts >= 0)
-        _, numbers, counts = np.unique(contexts[used], return_inverse=True, return_counts=True)
+        counts = np.bincount(contexts + 1)[1:]
+        used = (contexts >= 0) & (counts[contexts] > 1)  # A constant explains a lone cycle.
+        numbers, counts = np.cumsum(counts > 1)[contexts] - 1, counts[counts > 1]
         products = np.zeros((size + samples.shape[1],) * 2)
         sums = np.zeros((len(counts), len(products)), np.float32)
+        windows = sliding_window_view(padded, features.shape[1], axis=1)
+        lagged = windows[:, margin - lags[-1] : margin - lags[0] + 1][:, ::-1].transpose(2, 0, 1)
         for first in range(0, len(used), _ROWS):
-            rows, own = used[first : first + _ROWS], numbers[first : first + _ROWS]
-            lagged = padded[:, margin + rows - np.array(lags)[:, None]].reshape(size, -1)
-            design = np.vstack([lagged, samples[rows].T], dtype=np.float32)
-            products += design @ design.T
-            present, own = np.unique(own, return_inverse=True)
-            members = sparse.csr_array((np.ones(len(rows), np.float32), (own, range(len(rows)))))
-            sums[present] += members @ design.T
-        products -= (sums.T / counts) @ sums
-        shape, freedom = (len(features), len(lags)), len(used) - len(counts)
+            if len(rows := first + np.flatnonzero(used[first : first + _ROWS])):
+                design = np.hstack([lagged[rows].reshape(-1, size), samples[rows]], dtype="f4")
+                products += design.T @ design
+                present, own = np.unique(numbers[rows], return_inverse=True)
+                ones = np.ones(len(rows), np.float32)
+                sums[present] += sparse.csc_array((ones, own, np.arange(len(rows) + 1))) @ design
+        sums /= np.sqrt(counts)[:, None]
+        products -= sums.T @ sums
+        shape, freedom = (len(features), len(lags)), int(used.sum()) - len(counts)
         gram, cross = products[:size, :size], products[:size, size:]
         variance = float(products.diagonal()[size:].mean() / max(freedom, 1))
         return cls(gram.reshape(shape * 2), cross.reshape(*shape, -1), lags, variance, freedom)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from leaklab.analysis.calibration.tracking import Floats, Indices
 
-_CONTEXT = range(-8, 24)  # The cycles of code, as lags, that make two cycles of a trace alike.
+_CONTEXT = range(-8, 56)  # The lags of code that make two cycles alike. A probe settles slowly.
 _MARGIN = 16  # Cycles outside a trace whose terms can still reach it.
 
 

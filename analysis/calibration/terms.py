@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
 
 from leaklab.analysis.calibration.least_squares import Equations, respond, stepwise
 from leaklab.analysis.calibration.tracking import Floats, Indices
@@ -19,6 +20,7 @@ _SIGNIFICANT = 25  # In variances of the noise.
 _RIDGE = 2e-2  # Per cycle. It settles the echoes of causes that always come together.
 _DATA_RIDGE = 1e-2  # It holds down the terms that hardly vary, such as addresses.
 _LEAST_REPEATS = 200
+_DRIFT, _STRETCH = 33, 512  # Cycles.
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def fit_data(
     """
     phases = samples.shape[1]
     lags = range(DATA_LAGS.start, DATA_LAGS.stop + -(-(taps - 1) // phases))
-    equations = Equations.of(data, samples, contexts, lags)
+    equations = Equations.of(*_evened(data, samples), contexts, lags)
     if equations.freedom < _LEAST_REPEATS:
         raise ValueError("The code repeats too little to tell data from noise. Give more traces.")
     sign, filter = _strongest(equations, taps)
@@ -101,6 +103,18 @@ def fit_data(
     short = measured & (found.sum(axis=1) < FLOORS[0] * main.sum())
     found[short, own] += FLOORS[0] * main.sum() - found[short].sum(axis=1)
     return DataTerms(sign * found, DATA_LAGS, filter, measured & ~short)
+
+
+def _evened(data: Floats, samples: Floats) -> tuple[Floats, Floats]:
+    """Without slow drift, which would pass for data, and with loud stretches turned down.
+
+    Those come from rare operands, such as zero, and would otherwise decide the fit.
+    """
+    samples = samples - uniform_filter1d(samples, _DRIFT, axis=0)
+    loudness = uniform_filter1d((samples**2).mean(axis=1), _STRETCH)
+    usual = 1.5 * np.median(loudness[loudness > 1e-6 * loudness.mean()]) if samples.any() else 1
+    weights = (usual / np.maximum(loudness, usual)).astype(np.float32)
+    return (data - uniform_filter1d(data, _DRIFT)) * weights, samples * weights[:, None]
 
 
 def _strongest(equations: Equations, taps: int) -> tuple[float, Floats]:

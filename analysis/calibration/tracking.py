@@ -10,29 +10,54 @@ from scipy import fft
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 
+OPENING = 1024
+"""Cycles at the start of a run by which it is found in its trace."""
+SET_TRACES = 128
+"""Those by which a set is aligned."""
 SLIP_COST = 25.0
 """A slip of one cycle must lower the squared error by so many residual variances."""
 
+_CANDIDATES = 64
 _BLOCK = 4  # Cycles that slip together.
 _CHUNK = 4096  # Cycles that are tracked at once,
 _REACH = 64  # and how far they may slip in all.
-_SET_TRACES, _SET_REACH, _SET_BLOCK, _SET_SLIP_COST = 128, 192, 2, 8.0  # The same for a set.
+_SET_REACH, _SET_BLOCK, _SET_SLIP_COST = 192, 2, 8.0  # The same for a set.
 
 
-def locate(features: Floats, measured: Floats) -> int:
-    """Where a blend of the rows of `features` explains the largest share of `measured`."""
+def locate(features: Floats, measured: Floats, starts: int) -> int:
+    """Where, within so many `starts`, blends of the rows of `features` explain most of `measured`.
+
+    Loops look alike, so the places that suit the OPENING are told apart by the stretches after it.
+    """
+    stretches = np.array_split(features, max(1, features.shape[1] // OPENING), axis=1)
+    room = starts + features.shape[1] + 2 * _REACH
+    padded = np.pad(measured[:room] - measured[:room].mean(), (_REACH, room))
+    least = 1e-3 * measured[:room].var()
+    shares = _explained(stretches[0], padded[None, _REACH:], starts, least)[0]
+    blocks = np.pad(shares, (0, -starts % _REACH)).reshape(-1, _REACH)
+    best = np.argsort(-blocks.max(axis=1), kind="stable")[:_CANDIDATES]
+    candidates = best * _REACH + blocks[best].argmax(axis=1)
+    totals, first = shares[candidates], stretches[0].shape[1]
+    for stretch in stretches[1:] if len(candidates) > 2 else ():
+        near = sliding_window_view(padded, stretch.shape[1] + 2 * _REACH)[candidates + first]
+        totals += _explained(stretch, near, 2 * _REACH + 1, least).max(axis=1)
+        first += stretch.shape[1]
+    close = candidates[np.abs(candidates - candidates[totals.argmax()]) <= 2 * _REACH]
+    return int(close[0])
+
+
+def _explained(features: Floats, traces: Floats, starts: int, least: float) -> Floats:
+    """(trace, start): the share of the variance, or of `least`, that a blend of the rows explains."""
     cycles = features.shape[1]
-    basis, strength, _ = np.linalg.svd((features.T - features.mean(axis=1)), full_matrices=False)
-    centred = measured - measured.mean()
-    size = fft.next_fast_len(len(measured), real=True)
-    spectrum = fft.rfft(centred, size)
-    explained = np.zeros(len(measured) - cycles + 1)
-    for row in basis.T[strength > 1e-4 * strength[0]]:
-        explained += fft.irfft(spectrum * fft.rfft(row, size).conj(), size)[: len(explained)] ** 2
-    totals = (np.r_[0, np.cumsum(centred**power, dtype=float)] for power in (1, 2))
-    sums, squares = (it[cycles:] - it[:-cycles] for it in totals)
-    spread = np.maximum(squares - sums**2 / cycles, 1e-3 * cycles * centred.var())
-    return int((explained / spread).argmax())
+    traces = traces[:, : starts + cycles - 1]
+    basis, strength, _ = np.linalg.svd(features.T - features.mean(axis=1), full_matrices=False)
+    size = fft.next_fast_len(traces.shape[1], real=True)
+    spectrum, explained = fft.rfft(traces.astype(np.float32), size), np.zeros((len(traces), starts))
+    for row in basis.T[strength > 1e-4 * strength[0]].astype(np.float32):
+        explained += fft.irfft(spectrum * fft.rfft(row, size).conj(), size)[:, :starts] ** 2
+    totals = (np.pad(traces**power, ((0, 0), (1, 0))).cumsum(1, dtype=float) for power in (1, 2))
+    sums, squares = (it[:, cycles:] - it[:, :-cycles] for it in totals)
+    return np.asarray(explained / np.maximum(squares - sums**2 / cycles, least * cycles + 1e-30))
 
 
 def track(predicted: Floats, measured: Floats, start: int, variance: float) -> Indices:
@@ -40,6 +65,7 @@ def track(predicted: Floats, measured: Floats, start: int, variance: float) -> I
 
     `variance` is that of the prediction's error. This is Viterbi's algorithm over the slip.
     """
+    measured = measured[: max(start, 0) + 2 * len(predicted) + _CHUNK]
     padded = np.pad(measured, (2 * _REACH, _CHUNK + 2 * _REACH), constant_values=np.nan)
     found: list[Indices] = []
     for first in range(0, len(predicted), _CHUNK):
@@ -50,7 +76,7 @@ def track(predicted: Floats, measured: Floats, start: int, variance: float) -> I
         near = sliding_window_view(padded[start + _REACH :], 2 * _REACH + 1)[: len(part)]
         squares = (near - part[:, None].astype(near.dtype)) ** 2
         squares[np.isnan(squares)] = variance  # Outside the trace, no slip is better than another.
-        errors = np.add.reduceat(squares, np.arange(0, len(part), _BLOCK))
+        errors = _in_blocks(squares, _BLOCK)
         slips = np.repeat(_cheapest_slips(errors / variance, SLIP_COST, SLIP_COST), _BLOCK)[
             : len(part)
         ]
@@ -64,7 +90,7 @@ def track_set(predicted: NDArray[Any], measured: Floats) -> Indices:
 
     That needs no model of the code's own waveform. `predicted` may have one phase for all.
     """
-    ours, theirs = (_standardised(it[:_SET_TRACES]) for it in (predicted, measured))
+    ours, theirs = (_standardised(it[:SET_TRACES]) for it in (predicted, measured))
     traces, cycles, _ = ours.shape
     size = fft.next_fast_len(cycles + theirs.shape[1], real=True)
     spectra = fft.rfft(theirs, size, axis=1) * fft.rfft(ours[:, ::-1], size, axis=1)
@@ -77,9 +103,14 @@ def track_set(predicted: NDArray[Any], measured: Floats) -> Indices:
     for cycle in held:
         near = padded[:, :, cycles + start + cycle :][:, :, : scores.shape[1]]
         scores[cycle] = ((ours[:, cycle].T[:, None] @ near) ** 2).mean(axis=0)
-    errors = -np.add.reduceat(scores / traces, np.arange(0, cycles, _SET_BLOCK))
+    errors = -_in_blocks(scores / traces, _SET_BLOCK)
     slips = np.repeat(_cheapest_slips(errors, _SET_SLIP_COST, 1e-6), _SET_BLOCK)[:cycles]
     return start + np.arange(cycles) + slips
+
+
+def _in_blocks(rows: Floats, size: int) -> Floats:
+    whole = np.pad(rows, ((0, -len(rows) % size), (0, 0)))
+    return np.asarray(whole.reshape(-1, size, rows.shape[1]).sum(axis=1))
 
 
 def _standardised(traces: NDArray[Any]) -> Floats:

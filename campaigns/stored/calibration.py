@@ -7,10 +7,10 @@ from typing import Any, get_args
 import numpy as np
 from scipy.linalg import circulant
 
-from leaklab.analysis.calibration.fit import OPENING, Fit, fit, pair
+from leaklab.analysis.calibration.fit import Fit, fit, pair
 from leaklab.analysis.calibration.observations import Observation, Paired
 from leaklab.analysis.calibration.score import Score, score
-from leaklab.analysis.calibration.tracking import Floats
+from leaklab.analysis.calibration.tracking import OPENING, Floats
 from leaklab.campaigns.stored.replay import CAUSES, LEAST_CYCLES, TERMS, Replay, replays
 from leaklab.capture.store import Store
 from leaklab.capture.traces import rate_of

@@ -9,9 +9,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.analysis.calibration.fit import OPENING
 from leaklab.analysis.calibration.observations import Observation
-from leaklab.analysis.calibration.tracking import Floats
+from leaklab.analysis.calibration.tracking import OPENING, Floats
 from leaklab.capture.store import Store
 from leaklab.capture.store.firmware import stored_inputs
 from leaklab.targets.emulator.device import Call, Device
