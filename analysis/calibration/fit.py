@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from leaklab.analysis.calibration.observations import Observation, Paired
 from leaklab.analysis.calibration.terms import DATA_LAGS, DataTerms, Responses, fit_data, fit_echoes
-from leaklab.analysis.calibration.tracking import OPENING, SET_TRACES, SLIP_COST, Floats, Indices, locate, track, track_set
+from leaklab.analysis.calibration.tracking import (
+    OPENING,
+    SET_TRACES,
+    SLIP_COST,
+    Floats,
+    Indices,
+    locate,
+    track,
+    track_set,
+)
 
 _MARGIN = 32  # A run may start so many cycles before its trace.
 _BOOTSTRAP = 8 * OPENING
@@ -61,11 +70,13 @@ def fit(
         pairings = [pair(rough.predict(run.causes)[None], run) for run in heads]
     shift = _data_lag(Paired(heads, pairings))
     paired = Paired(heads, [pairing + shift for pairing in pairings])
+    data = None
     for chosen in (heads, runs):
-        found = _fit(paired, spans[-1:], taps, required)
+        data = fit_data(paired, taps, required, data)
+        found = _complete(paired, data, spans[-1:])
         pairings = [pair(found.predict(run.part(slice(SET_TRACES))), run) for run in chosen]
-        paired = Paired(chosen, [pairing + _peak(found.data) for pairing in pairings])
-    return _fit(paired, spans, taps, required)
+        paired = Paired(chosen, [pairing + _peak(data) for pairing in pairings])
+    return _complete(paired, fit_data(paired, taps, required, data), spans)
 
 
 def pair(predicted: Floats, run: Observation) -> Indices:
@@ -88,8 +99,8 @@ def follow(ours: Floats, theirs: Floats, start: int) -> Indices:
     return track(ours, theirs, start, max(np.var(first - ours[:OPENING]), near.var() / 100))
 
 
-def _fit(paired: Paired, spans: list[range], taps: int, required: NDArray[np.bool_]) -> Fit:
-    data = fit_data(paired.data, paired.within(paired.samples), paired.contexts, taps, required)
+def _complete(paired: Paired, data: DataTerms, spans: list[range]) -> Fit:
+    """Add the echoes that explain what the data terms leave."""
     runs, pairings = paired.runs, paired.pairings
     causes = np.hstack([run.causes for run in runs])
     used = np.concatenate([run.holds(it) for run, it in zip(runs, pairings, strict=True)])

@@ -28,30 +28,33 @@ class Equations:
     """The cycles, less one for each context."""
 
     @classmethod
-    def of(cls, features: Floats, samples: Floats, contexts: Indices, lags: range) -> Self:
+    def of(
+        cls, features: Floats, samples: Floats, contexts: Indices, weights: Floats, lags: range
+    ) -> Self:
         """From (feature, cycle) and (cycle, phase). Each context has a constant of its own.
 
-        Cycles whose context is negative have no samples, but their features act on the others.
+        A cycle of weight zero has no samples, but its features act on the others.
         """
         size, margin = len(features) * len(lags), max(map(abs, lags))
         padded = np.pad(features.astype(np.float32), ((0, 0), (margin, margin)))
-        counts = np.bincount(contexts + 1)[1:]
-        used = (contexts >= 0) & (counts[contexts] > 1)  # A constant explains a lone cycle.
-        numbers, counts = np.cumsum(counts > 1)[contexts] - 1, counts[counts > 1]
+        repeated = np.bincount(contexts.clip(0), weights > 0) > 1  # A constant explains one cycle.
+        used, numbers = (weights > 0) & repeated[contexts], np.cumsum(repeated)[contexts] - 1
+        totals, roots = np.bincount(numbers[used], weights[used]), np.sqrt(weights, dtype="f4")
         products = np.zeros((size + samples.shape[1],) * 2)
-        sums = np.zeros((len(counts), len(products)), np.float32)
+        sums = np.zeros((len(totals), len(products)), np.float32)
         windows = sliding_window_view(padded, features.shape[1], axis=1)
         lagged = windows[:, margin - lags[-1] : margin - lags[0] + 1][:, ::-1].transpose(2, 0, 1)
         for first in range(0, len(used), _ROWS):
             if len(rows := first + np.flatnonzero(used[first : first + _ROWS])):
                 design = np.hstack([lagged[rows].reshape(-1, size), samples[rows]], dtype="f4")
+                design *= roots[rows, None]
                 products += design.T @ design
                 present, own = np.unique(numbers[rows], return_inverse=True)
-                ones = np.ones(len(rows), np.float32)
-                sums[present] += sparse.csc_array((ones, own, np.arange(len(rows) + 1))) @ design
-        sums /= np.sqrt(counts)[:, None]
+                members = sparse.csc_array((roots[rows], own, np.arange(len(rows) + 1)))
+                sums[present] += members @ design
+        sums /= np.sqrt(totals)[:, None]
         products -= sums.T @ sums
-        shape, freedom = (len(features), len(lags)), int(used.sum()) - len(counts)
+        shape, freedom = (len(features), len(lags)), int(used.sum()) - len(totals)
         gram, cross = products[:size, :size], products[:size, size:]
         variance = float(products.diagonal()[size:].mean() / max(freedom, 1))
         return cls(gram.reshape(shape * 2), cross.reshape(*shape, -1), lags, variance, freedom)

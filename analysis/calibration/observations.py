@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from leaklab.analysis.calibration.tracking import Floats, Indices
 
 _CONTEXT = range(-8, 56)  # The lags of code that make two cycles alike. A probe settles slowly.
+_STRETCH, _NEAR_SLIP = 512, 9  # Cycles.
 _MARGIN = 16  # Cycles outside a trace whose terms can still reach it.
 
 
@@ -119,16 +121,33 @@ class Paired:
         unbiased = self.counts / (self.counts - 1).clip(1)
         return self.means(self.within(values) ** 2) * unbiased[:, None]
 
+    def weights(self, errors: Floats) -> Floats:
+        """For each cycle, from (cycle, phase): one, or less where the errors are unusually large.
+
+        A set shows that for each context, such as one in which the flash is read. A single trace
+        shows it for a stretch, such as one with rare operands. Next to a slip, lags are uncertain.
+        """
+        if self.runs[0].is_set:
+            loudness = self.variances(errors).mean(axis=1)[self.contexts]
+        else:
+            loudness = uniform_filter1d((errors**2).mean(axis=1), _STRETCH)
+        held = self.contexts >= 0
+        usual = 1.25 * np.median(loudness[held]) + 1e-3 * loudness[held].mean() + 1e-30
+        slips = [np.diff(it, prepend=it[0] - 1)[None] != 1 for it in self.pairings]
+        near = maximum_filter1d(self.join(slips), _NEAR_SLIP)
+        return np.asarray(held * np.where(near, 0.05, 1) * usual / np.maximum(loudness, usual))
+
     def noise(self, predicted: Floats) -> float:
-        """The deviation of the samples where the data is `predicted` to move them least.
+        """The usual deviation of the samples where the data is `predicted` to move them least.
 
         What a model leaves elsewhere is partly leakage that it lacks, and would hide leaks.
         """
-        freedom = np.broadcast_to(
-            (self.counts - 1)[:, None], (len(self.counts), predicted.shape[1])
-        )
+        freedom = np.repeat(self.counts - 1, predicted.shape[1])
         order = np.argsort(self.variances(predicted), axis=None, kind="stable")
-        weights = freedom.flat[order]
-        weights[weights.cumsum() - weights > weights.sum() / 4] = 0
-        left = self.variances(self.samples - predicted).flat[order]
-        return float(np.sqrt(np.average(left, weights=weights)))
+        quiet = order[freedom[order].cumsum() - freedom[order] <= freedom.sum() / 4]
+        if not len(quiet := quiet[freedom[quiet] > 0]):
+            return 0.0
+        # Over the median of chi-square, by Wilson and Hilferty's rule.
+        left = self.variances(self.samples - predicted).flat[quiet]
+        left /= (1 - 2 / (9 * freedom[quiet])) ** 3
+        return float(np.sqrt(np.median(np.repeat(left, freedom[quiet]))))

@@ -52,7 +52,7 @@ def score(paired: Paired, predicted: Sequence[Floats], noise: float) -> Score:
     our_data, their_data = paired.within(ours), paired.within(theirs)
     slope = float(np.vdot(our_data, their_data) / (np.vdot(our_data, our_data) or np.inf))
     freedom = max(1, int((paired.counts - 1).sum())) * ours.shape[1]
-    floor = paired.noise(slope * our_data) if freedom > ours.shape[1] else 0
+    floor = paired.noise(slope * our_data)
     noisy = our_data + np.random.default_rng(0).normal(0, noise, ours.shape)
     expected, found = _leaking(paired, paired.within(noisy)), _leaking(paired, their_data)
     both = zip(paired.runs, paired.pairings, strict=True)

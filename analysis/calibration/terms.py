@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from leaklab.analysis.calibration.least_squares import Equations, respond, stepwise
-from leaklab.analysis.calibration.tracking import Floats, Indices
+from leaklab.analysis.calibration.observations import Paired
+from leaklab.analysis.calibration.tracking import Floats
 
 DATA_LAGS = range(-2, 3)
 """The cycles in which a data term can act, before the filter."""
@@ -18,9 +19,9 @@ _KEPT = 1e-3  # The share of the data's variance that a tap must explain,
 _ASSUMED = 2e-3  # and the share that an assumed term may make up.
 _SIGNIFICANT = 25  # In variances of the noise.
 _RIDGE = 2e-2  # Per cycle. It settles the echoes of causes that always come together.
-_DATA_RIDGE = 1e-2  # It holds down the terms that hardly vary, such as addresses.
+_DATA_RIDGE = 3e-2  # It holds down the terms that hardly vary, such as addresses.
 _LEAST_REPEATS = 200
-_DRIFT, _STRETCH = 33, 512  # Cycles.
+_DRIFT = 33  # Cycles.
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ def fit_echoes(
     tail = -(-(len(filter) - 1) // samples.shape[1])
     lags = range(min(it.start for it in spans), max(it.stop for it in spans) + tail)
     centred = causes - causes.mean(axis=1, keepdims=True)
-    equations = Equations.of(centred, samples - samples[used].mean(axis=0), used - 1, lags)
+    samples = samples - samples[used].mean(axis=0)
+    equations = Equations.of(centred, samples, np.zeros(len(used), int), used * 1.0, lags)
 
     def attempt(span: range) -> tuple[float, Responses]:
         gram, cross = equations.for_taps(filter, span)
@@ -63,16 +65,24 @@ def fit_echoes(
 
 
 def fit_data(
-    data: Floats, samples: Floats, contexts: Indices, taps: int, required: NDArray[np.bool_]
+    paired: Paired, taps: int, required: NDArray[np.bool_], earlier: DataTerms | None = None
 ) -> DataTerms:
     """Each term's response and one filter of `taps`, from how cycles of the same context differ.
 
     Whatever depends on the code alone then cancels. A `required` term that the traces do not show
-    is assumed to be as large as they allow.
+    is assumed to be as large as they allow. Cycles count by how little an `earlier` fit leaves.
     """
+    data, samples = paired.data, paired.within(paired.samples)
+    weights = paired.weights(samples - earlier.predict(data) if earlier else samples)
     phases = samples.shape[1]
     lags = range(DATA_LAGS.start, DATA_LAGS.stop + -(-(taps - 1) // phases))
-    equations = Equations.of(*_evened(data, samples), contexts, lags)
+    equations = Equations.of(  # Slow drift, which real noise has, would pass for data.
+        data - uniform_filter1d(data, _DRIFT),
+        samples - uniform_filter1d(samples, _DRIFT, axis=0),
+        paired.contexts,
+        weights,
+        lags,
+    )
     if equations.freedom < _LEAST_REPEATS:
         raise ValueError("The code repeats too little to tell data from noise. Give more traces.")
     sign, filter = _strongest(equations, taps)
@@ -103,18 +113,6 @@ def fit_data(
     short = measured & (found.sum(axis=1) < FLOORS[0] * main.sum())
     found[short, own] += FLOORS[0] * main.sum() - found[short].sum(axis=1)
     return DataTerms(sign * found, DATA_LAGS, filter, measured & ~short)
-
-
-def _evened(data: Floats, samples: Floats) -> tuple[Floats, Floats]:
-    """Without slow drift, which would pass for data, and with loud stretches turned down.
-
-    Those come from rare operands, such as zero, and would otherwise decide the fit.
-    """
-    samples = samples - uniform_filter1d(samples, _DRIFT, axis=0)
-    loudness = uniform_filter1d((samples**2).mean(axis=1), _STRETCH)
-    usual = 1.5 * np.median(loudness[loudness > 1e-6 * loudness.mean()]) if samples.any() else 1
-    weights = (usual / np.maximum(loudness, usual)).astype(np.float32)
-    return (data - uniform_filter1d(data, _DRIFT)) * weights, samples * weights[:, None]
 
 
 def _strongest(equations: Equations, taps: int) -> tuple[float, Floats]:

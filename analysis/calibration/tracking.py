@@ -21,7 +21,7 @@ _CANDIDATES = 64
 _BLOCK = 4  # Cycles that slip together.
 _CHUNK = 4096  # Cycles that are tracked at once,
 _REACH = 64  # and how far they may slip in all.
-_SET_REACH, _SET_BLOCK, _SET_SLIP_COST = 192, 2, 8.0  # The same for a set.
+_SET_REACH, _SET_BLOCK, _SET_SLIP_COST = 192, 2, 0.2  # For a set, in squared correlations.
 
 
 def locate(features: Floats, measured: Floats, starts: int) -> int:
@@ -47,7 +47,7 @@ def locate(features: Floats, measured: Floats, starts: int) -> int:
 
 
 def _explained(features: Floats, traces: Floats, starts: int, least: float) -> Floats:
-    """(trace, start): the share of the variance, or of `least`, that a blend of the rows explains."""
+    """(trace, start): the share of the variance, or of `least`, that the rows can explain."""
     cycles = features.shape[1]
     traces = traces[:, : starts + cycles - 1]
     basis, strength, _ = np.linalg.svd(features.T - features.mean(axis=1), full_matrices=False)
@@ -103,8 +103,10 @@ def track_set(predicted: NDArray[Any], measured: Floats) -> Indices:
     for cycle in held:
         near = padded[:, :, cycles + start + cycle :][:, :, : scores.shape[1]]
         scores[cycle] = ((ours[:, cycle].T[:, None] @ near) ** 2).mean(axis=0)
-    errors = -_in_blocks(scores / traces, _SET_BLOCK)
-    slips = np.repeat(_cheapest_slips(errors, _SET_SLIP_COST, 1e-6), _SET_BLOCK)[:cycles]
+    errors = -_in_blocks(scores / traces**2, _SET_BLOCK)
+    slips = np.repeat(_cheapest_slips(errors, max(_SET_SLIP_COST, 8 / traces), 1e-6), _SET_BLOCK)[
+        :cycles
+    ]
     return start + np.arange(cycles) + slips
 
 

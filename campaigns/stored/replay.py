@@ -15,7 +15,7 @@ from leaklab.capture.store import Store
 from leaklab.capture.store.firmware import stored_inputs
 from leaklab.targets.emulator.device import Call, Device
 from leaklab.targets.emulator.machine import WINDOW
-from leaklab.targets.models import MAX_PHASES, Cause, Element, Latch, LeakageModel
+from leaklab.targets.models import MAX_PHASES, Cause, Element, LeakageModel, Weighed
 from leaklab.targets.operations import Values
 from leaklab.targets.support.errors import LeaklabError
 
@@ -28,7 +28,7 @@ LEAST_SET = 16
 
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 TERMS: dict[str, dict[str, Any]] = {
-    **{f"weight.{name}": {"weight": {name: 1}} for name in get_args(Latch)},
+    **{f"weight.{name}": {"weight": {name: 1}} for name in get_args(Weighed)},
     **{f"distance.{name}": {"distance": {name: 1}} for name in get_args(Element)},
     "overwrite": {"overwrite": 1},
 }

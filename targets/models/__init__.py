@@ -47,6 +47,8 @@ Stray = Literal["shadow_a", "shadow_b", "stored", "destination"]
 """What passes through an operand latch unused: the operands of the instruction after a taken
 branch, the register that is stored, and the old value of the one that is loaded."""
 Element = Literal[Latch, Stray, "cell"]
+Weighed = Literal[Latch, "stored"]
+"""The weight of `stored` is that of the bytes which a store sends."""
 
 
 _ADDED_KEYS = ("lags", "samples_per_cycle", "lead", "measured")
@@ -66,7 +68,7 @@ class LeakageModel(Document):
     activity: dict[Activity, float] = Field(default_factory=dict)
     fetch: tuple[float, float, float] = (0, 0, 0)
     """For each bit that toggles between fetched words, one, two and three words ahead."""
-    weight: dict[Latch, float] = Field(default_factory=dict)
+    weight: dict[Weighed, float] = Field(default_factory=dict)
     """For each bit set on a bus."""
     distance: dict[Element, float] = Field(default_factory=dict)
     """For each bit that toggles in an element."""

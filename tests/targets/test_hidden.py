@@ -58,6 +58,11 @@ def test_an_unaligned_load_moves_two_words(tmp_path):
     assert np.array_equal(found, [ones(A) + ones(B)])
 
 
+def test_the_weight_of_what_is_stored_is_that_of_its_bytes(tmp_path):
+    text = "strb r0, [sp, #-4]; ldr r3, [sp, #-4]; cmp r3, r2; str r1, [sp, #-8]"
+    assert np.array_equal(samples(tmp_path, text, weight={"stored": 1}), [ones(A & 255), ones(B)])
+
+
 def test_a_core_has_only_its_own_strays(tmp_path):
     text = "mov r4, sp; subs r4, #4; cmp r3, r0; ldr r1, [r4]; cmp r3, r2; b 1f; cmp r0, r0; 1:"
     found = samples(tmp_path, text, "cortex-m0", distance={"destination": 1, "shadow_a": 1})

@@ -64,6 +64,8 @@ void drive_memory(Machine *m, const Op *op, unsigned index, uint32_t address, co
     bool stores = op->kind == STORE;
     if (stores || !(op->variant & MULTIPLE))
         stray(m, stores ? STORED : DESTINATION, index);
+    if (stores && m->control.levels)
+        leak_term(m, &m->control.weights.weight[STORED], *data);
     PROBE(probe_bytes(m, address, op->width / 8));
     uint32_t mask = ~0u >> (32 - op->width), shift = address % 4 * 8;
     move_word(m, stores, address & ~3u, mask << shift, *data << shift);
