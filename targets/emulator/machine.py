@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from leaklab.targets.cores import Core, MemoryTiming, load_core
 from leaklab.targets.emulator import native
-from leaklab.targets.models import MAX_SAMPLES_PER_CYCLE, LeakageModel
+from leaklab.targets.models import MAX_ECHO, MAX_SAMPLES_PER_CYCLE, LeakageModel
 from leaklab.targets.support.errors import FirmwareError, LeaklabError
 
 WINDOW = 16384
@@ -300,9 +300,9 @@ class Machine:
         self._control.weights, self._chain = native.quantise(model, core, self.samples_per_cycle)
         terms = zip(self._control.weights.weight, self._control.weights.distance, strict=True)
         self._control.heard = sum(any(t.count for t in two) << i for i, two in enumerate(terms))
-        cycles = WINDOW + native.SLACK + 2 * model.lead
+        cycles = WINDOW + native.SLACK + model.lead + 2 * MAX_ECHO
         self._control.stride = native.HISTORY + cycles * model.samples_per_cycle
-        self._levels = np.zeros((self.lanes, self._control.stride), np.int16)
+        self._levels = np.zeros((self.lanes + 1, self._control.stride), np.int16)
         self._control.levels = self._levels.ctypes.data
         # Spare columns take the last block of codes, and keep rows from sharing cache sets.
         self._codes = np.zeros((self.lanes, WINDOW * self.samples_per_cycle + 96), np.int16)

@@ -58,7 +58,8 @@ def _struct(name: str, words: str = "", /, **others: Any) -> Any:
 Core = _struct(
     "Core", " ".join(["features", *cores.CycleCosts.model_fields, *cores.MemoryTiming.model_fields])
 )
-_Term = _struct("Term", "first count", taps=c_int16 * (models.MAX_ECHO * models.MAX_PHASES))
+_Tap = _struct("Tap", lag=ctypes.c_uint16, weight=c_int16)
+_Term = _struct("Term", "count", taps=_Tap * (models.MAX_ECHO * models.MAX_PHASES))
 Weights = _struct(
     "Weights",
     "phases lead own reach",
@@ -66,15 +67,15 @@ Weights = _struct(
     fetch=c_int32 * 3,
     weight=_Term * len(ELEMENTS),
     distance=_Term * len(ELEMENTS),
-    echo=c_int16 * models.MAX_ECHO * models.MAX_PHASES * len(_CAUSES),
+    echo=c_int16 * (models.MAX_ECHO * models.MAX_PHASES) * len(_CAUSES),
 )
 Chain = _struct(
     "Chain",
     "tap_count samples_per_cycle",
-    taps=c_float * models.MAX_TAPS,
+    taps=c_int16 * models.MAX_TAPS,
     phase=c_uint32 * models.MAX_SAMPLES_PER_CYCLE,
     pulse=c_float * models.MAX_SAMPLES_PER_CYCLE,
-    **dict.fromkeys(("offset", "noise", "top"), c_float),
+    **dict.fromkeys(("gain", "offset", "noise", "top"), c_float),
 )
 Control = _struct(
     "Control",
@@ -240,13 +241,12 @@ def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int) -> t
 
     def term(*names: str) -> Any:
         lags = zip_longest(*(terms.get(name, ()) for name in names), fillvalue=0.0)
-        taps = np.trim_zeros([round(sum(at_lag) * scale) for at_lag in lags], "b")
-        used = np.trim_zeros(taps, "f")
-        return _Term(len(taps) - len(used), len(used), tuple(used))
+        taps = enumerate(round(sum(at_lag) * scale) for at_lag in lags)
+        used = tuple(_Tap(lag, weight) for lag, weight in taps if weight)
+        return _Term(len(used), used)
 
-    def echo(cause: Cause) -> tuple[tuple[int, ...], ...]:
-        taps = tuple(round(tap * scale) for tap in model.echo.get(cause, ()))
-        return tuple(taps[phase::phases] for phase in range(phases))
+    def echo(cause: Cause) -> tuple[int, ...]:
+        return tuple(round(tap * scale) for tap in model.echo.get(cause, ()))
 
     weight, distance = [], []
     for name in get_args(Element):
@@ -260,15 +260,20 @@ def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int) -> t
         phases,
         model.lead,
         own,
-        max(own + phases, *(each.first + each.count for each in weight + distance)),
+        max(own + phases, *(tap.lag + 1 for each in weight + distance for tap in each.taps)),
         tuple(round(model.activity.get(key, 0) * scale) for key in get_args(Activity)),
         tuple(round(term * scale) for term in model.fetch),
         tuple(weight),
         tuple(distance),
         tuple(map(echo, _CAUSES)),
     )
-    taps = tuple(tap / scale for tap in model.filter)
-    shown = zip(*model.sampled(samples_per_cycle), strict=True)
-    top = 2**model.adc_bits - 1
-    chain = Chain(len(taps), samples_per_cycle, taps, *shown, model.offset, model.noise, top)
-    return weights, chain
+    return weights, _chain(model, samples_per_cycle, scale)
+
+
+def _chain(model: LeakageModel, rate: int, scale: float) -> Any:
+    """The filter is scaled by a power of two as well, so that its sums fit 32 bits."""
+    sizes = np.abs(model.filter)
+    unit = 2.0 ** np.floor(np.log2(min(32000 / sizes.max(), 65000 / sizes.sum())))
+    taps = (0,) * (len(sizes) % 2) + tuple(round(tap * unit) for tap in reversed(model.filter))
+    shown, top = zip(*model.sampled(rate), strict=True), 2**model.adc_bits - 1
+    return Chain(len(taps), rate, taps, *shown, 1 / unit / scale, model.offset, model.noise, top)

@@ -1,6 +1,7 @@
 /* Making, starting and inspecting a machine. Python calls the functions marked EXPORT. */
 #include <string.h>
 
+#include "../leakage/leakage.h"
 #include "../probes/probes.h"
 #include "../taint/taint.h"
 #include "memory.h"
@@ -63,7 +64,6 @@ EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned lanes, 
         reset_memory(m);
     memset(m->r, 0, sizeof m->r);
     memset(&m->hidden, 0, sizeof m->hidden);
-    memset(&m->leakage, 0, offsetof(Leakage, stage) + m->control.weights.reach * sizeof(Levels));
     m->r[SP] = splat(sp);
     m->r[LR] = splat(FINISHED | 1);
     m->r[NEXT_PC] = choose((Row)(lane_numbers() < lanes), splat(pc & ~1u), splat(FINISHED));
@@ -71,5 +71,18 @@ EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned lanes, 
     m->control.fault = NO_FAULT;
     m->control.lowest_sp = sp;
     for (size_t lane = 0; m->control.levels && lane < LANES; lane++)
-        memset(m->control.levels + lane * m->control.stride, 0, HISTORY * sizeof(int16_t));
+        memset(trace_of(m, lane) - HISTORY, 0, (HISTORY + tail_length(m)) * sizeof(int16_t));
+}
+
+void assign_lanes(const Machine *m, Row *row, const Row *value)
+{
+    *row = m->acting == UINT64_MAX ? *value : select_lanes(m->active, *value, *row);
+}
+
+void check_register(Machine *m, unsigned index)
+{
+    if (!all_act(m))
+        return;
+    m->unchecked &= ~(1ull << index);
+    m->shared |= (uint64_t)is_shared(m, &m->r[index]) << index;
 }

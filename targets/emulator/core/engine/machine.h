@@ -1,8 +1,8 @@
 /* The state of LANES Cortex-M cores that run one program.
  *
  * Lanes at the same point of the program form a group, and a group runs each instruction once for
- * all its lanes. Whatever decides a branch, an address or a latency goes through agree(), which
- * leaves dissenting lanes behind to run later. So a lane's results never depend on its companions.
+ * all its lanes. Whatever decides a branch or a latency goes through agree(), which leaves
+ * dissenting lanes behind to run later. So a lane's results never depend on its companions.
  */
 #pragma once
 #include <stddef.h>
@@ -56,7 +56,7 @@ typedef struct {
     uint32_t stack_limit, lowest_sp, paused;
     uint32_t stride, events_used;
     uint32_t gated;  /* If not 0, triggers count, and a lane stops after so many HIDDEN cycles. */
-    int16_t *levels; /* `stride` for each lane; NULL leaves leakage out. */
+    int16_t *levels; /* `stride` for each lane and one more; NULL leaves leakage out. */
     Event *events;   /* Room for two a cycle, or NULL. For a single lane only. */
     Peripherals *peripherals; /* Or NULL. For a single lane only. */
     Core core;
@@ -93,30 +93,45 @@ typedef struct {
 typedef union {
     struct {
         uint8_t it; /* The architecture's ITSTATE. */
-        uint8_t unused;
-        uint8_t callers; /* A checksum of the call stack, and */
-        int8_t depth;    /* its depth. These two only steer the scheduler. */
     };
     uint32_t packed;
 } Context;
 
+/* Lanes that wait at one point of the program. */
+typedef struct {
+    Lanes lanes;
+    uint32_t pc;
+    Context context;
+    Queue queue;
+    uint32_t returns; /* Since their last call, or CALLING. It only steers the scheduler. */
+} Group;
+
+#define CALLING UINT32_MAX /* The last instruction was a call. */
+
 typedef struct {
     Control control;
     Row r[ROWS];
-    Row contexts, queues; /* Of the lanes that are not running. */
+    Row contexts, queues; /* Of the lanes that neither run nor wait. */
     Row pipeline;         /* Each lane's Pipeline, */
     bool stalls;          /* which stays empty until some decoded instruction can fill it. */
     uint8_t pairing;      /* What this instruction can use of Pipeline.pairing. */
 
-    Row group;       /* The lanes that are running, */
-    Row active;      /* and those of them whose IT condition holds. */
-    unsigned leader; /* One lane of the group. */
+    Row group;                  /* The lanes that are running, */
+    Row active;                 /* and those of them whose IT condition holds. */
+    Lanes lanes, acting;        /* The same two. */
+    unsigned leader, last_lane; /* The group's first lane, and its last. */
+    uint64_t shared;            /* A bit for each register up to LR that is a shared Value. */
+    uint64_t unchecked;         /* Those that may be so, now that the group has changed. */
     uint32_t pc, next_pc;
     Context context;
     Queue queue;
-    uint32_t yield_pc; /* From here up, waiting lanes go first or join in. */
-    uint32_t elapsed;  /* Cycles not yet added to the group's CYCLES. */
+    uint32_t returns;  /* As in Group. */
+    uint32_t yield_pc; /* From here up, waiting lanes may go first or join in. */
+    uint32_t elapsed;  /* Cycles not yet added to the group's CYCLES, */
+    uint32_t budget;   /* and how many of them fill the window of some lane. */
     uint32_t window;
+    unsigned waiting_count;
+    Group waiting[LANES];
     Event event;
 
     Hidden hidden;
@@ -127,6 +142,73 @@ typedef struct {
     struct Probes *probes; /* Or NULL. For many lanes only. */
     struct Taint *taint;   /* Or NULL. For a single lane only. */
 } Machine;
+
+/* Whether the whole group is active, as it is outside an IT block. */
+INLINE bool all_act(const Machine *m)
+{
+    return LANES == 1 || m->acting == m->lanes;
+}
+
+/* Of the group, only the lanes in `mask` are to act. */
+INLINE void set_active(Machine *m, Row mask)
+{
+    m->active = m->group & mask;
+    m->acting = lanes_in(m->active);
+    if (!all_act(m)) {
+        m->unchecked |= m->shared;
+        m->shared = 0;
+    }
+}
+
+/* A row, and whether all lanes of the group are known to act and to have the same number in it.
+ * That saves time, and changes no result. Pointers and counters often are so. */
+typedef struct {
+    const Row *row;
+    bool shared;
+} Value;
+
+/* For a row that holds one number. */
+INLINE Value shared_value(const Machine *m, const Row *row)
+{
+    return (Value){row, all_act(m)};
+}
+
+INLINE uint32_t leading(const Machine *m, const Row *row)
+{
+    return lanes_of(row)[LANES > 1 ? m->leader : 0];
+}
+
+/* Two lanes settle most cases. */
+INLINE bool is_shared(const Machine *m, const Row *row)
+{
+    if (LANES == 1 || leading(m, row) != lanes_of(row)[m->last_lane])
+        return LANES == 1;
+    Row differences = *row ^ leading(m, row);
+    return m->lanes == UINT64_MAX ? !any(differences) : !any(differences & m->group);
+}
+
+INLINE Value value_of(const Machine *m, const Row *row)
+{
+    return (Value){row, all_act(m) && is_shared(m, row)};
+}
+
+INLINE Value register_value(const Machine *m, unsigned index)
+{
+    return (Value){&m->r[index], LANES == 1 || m->shared >> index & 1};
+}
+
+/* machine.c */
+void check_register(Machine *m, unsigned index);
+void assign_lanes(const Machine *m, Row *row, const Row *value);
+
+/* Change `*row` in the active lanes. */
+INLINE void assign(const Machine *m, Row *row, const Row *value)
+{
+    if (LANES == 1)
+        *row = *value;
+    else
+        assign_lanes(m, row, value);
+}
 
 /* Stop the whole machine. The first fault is the one reported. */
 static inline void fail(Machine *m, Fault fault, uint32_t detail)
@@ -140,18 +222,23 @@ static inline void fail(Machine *m, Fault fault, uint32_t detail)
 }
 
 /* schedule.c */
-void leave_behind(Machine *m, const Row *dissenters);
+uint32_t keep_largest(Machine *m, const Row *value);
 void trigger(Machine *m, bool high);
 
 /* The group's largest `value`. Lanes that hold another leave the group, and run this instruction
  * later. Call it before the instruction has any effect. */
 INLINE uint32_t agree(Machine *m, Row value)
 {
-    uint32_t leading = largest(value & m->group);
-    Row dissenters = (Row)(value != leading) & m->group;
-    if (any(dissenters))
-        leave_behind(m, &dissenters);
-    return leading;
+    return is_shared(m, &value) ? leading(m, &value) : keep_largest(m, &value);
+}
+
+/* The group jumps. `marks` has CALLED or RETURNED where they apply. */
+INLINE void note_jump(Machine *m, unsigned marks)
+{
+    if (!m->waiting_count)
+        return;
+    m->returns = marks & CALLED ? CALLING : m->returns + !!(marks & RETURNED);
+    m->yield_pc = 0;
 }
 
 /* Runs one instruction for the group. The instruction set defines it. */

@@ -99,7 +99,7 @@ const Op *decode_at(Machine *m, uint32_t pc)
     if (op->kind)
         return op;
     *op = decode_in(region, offset);
-    op->last.before.packed = ~0u; /* No queue is so. */
+    op->last[0].before.packed = op->last[1].before.packed = ~0u; /* No queue is so. */
     if (m->control.core.prefetch) {
         Op next = decode_in(region, offset + op->length);
         Op second = decode_in(region, offset + op->length + next.length);
@@ -134,41 +134,119 @@ static Row draw(Machine *m)
     return bits ^ bits >> 16;
 }
 
-void load_any(Machine *m, uint32_t address, unsigned size, Row *value)
+INLINE Region *region_of(Machine *m, uint32_t address, unsigned size)
 {
-    Region *region = find_region(m, address, size);
-    uint32_t mask = ~0u >> (32 - 8 * size), read = 0;
+    return is_near(m, address, size) ? m->data : find_region(m, address, size);
+}
+
+bool can_scatter(Machine *m, const Row *address, unsigned size, unsigned count)
+{
+    const Region *region = region_of(m, leading(m, address), size);
+    uint32_t bytes = size + 4 * (count - 1);
+    if (!region || region->access & (STAND_IN | RANDOM) || region->size < bytes)
+        return false;
+    Row outside = (Row)(*address - region->start > region->size - bytes);
+    return !any((outside | (*address & (size - 1))) & m->group);
+}
+
+/* Lanes often fall into a few classes, one for each array that their callers passed. So many
+ * classes are accessed as rows, and any further lanes one by one. */
+enum { CLASSES = 3 };
+
+void gather(const Machine *m, const Region *region, Address address, Row *words)
+{
+    Row row = (addresses(address) - region->start) / 4;
+    const uint32_t *index = lanes_of(&row), *image = region->image;
+    const Row *own = region->words;
+    uint32_t *found = (uint32_t *)words;
+    if (!own) {
+        *words = splat(0);
+        EACH_OF (lane, m->lanes)
+            found[lane] = image[index[lane]];
+        return;
+    }
+    *words = own[index[m->leader]];
+    Lanes rest = m->lanes & ~lanes_in((Row)(row == index[m->leader]));
+#pragma GCC unroll 1
+    for (unsigned k = 1; rest && k < CLASSES; k++) {
+        uint32_t at = index[__builtin_ctzll(rest)];
+        Row alike = (Row)(row == at);
+        *words = choose(alike, own[at], *words);
+        rest &= ~lanes_in(alike);
+    }
+    EACH_OF (lane, rest)
+        found[lane] = lanes_of(own + index[lane])[lane];
+}
+
+static void scatter(const Machine *m, const Region *region, Address address, const Row *words)
+{
+    Row row = (addresses(address) - region->start) / 4 | ~m->group, *own = region->words;
+    const uint32_t *index = lanes_of(&row);
+    bool *dirty = region->dirty;
+    Lanes rest = m->lanes;
+#pragma GCC unroll 1
+    for (unsigned k = 0; rest && k < CLASSES; k++) {
+        uint32_t at = index[__builtin_ctzll(rest)];
+        Row alike = (Row)(row == at);
+        own[at] = choose(alike, *words, own[at]);
+        dirty[at / PAGE_WORDS] = true;
+        rest &= ~lanes_in(alike);
+    }
+    EACH_OF (lane, rest) {
+        ((uint32_t *)(own + index[lane]))[lane] = lanes_of(words)[lane];
+        dirty[index[lane] / PAGE_WORDS] = true;
+    }
+}
+
+void load_any(Machine *m, Address address, unsigned size, Row *value)
+{
+    Region *region = find_region(m, address.first, size);
+    uint32_t mask = ~0u >> (32 - 8 * size), read = 0, shift = address.first % 4 * 8;
     if (!region) {
-        if (!access_peripheral(m, false, address, size, &read))
-            fail(m, BAD_READ, address);
+        if (!access_peripheral(m, false, address.first, size, &read))
+            fail(m, BAD_READ, address.first);
         *value = splat(read & mask);
         return;
     }
-    uint32_t index = (address - region->start) / 4, shift = address % 4 * 8;
-    Row bits = word_at(region, index) >> shift;
-    if (address % 4 + size > 4)
-        bits |= word_at(region, index + 1) << (32 - shift);
+    Row bits = *word_at(m, region, address, value) >> addresses(address) % 4 * 8;
+    if (shift + 8 * size > 32)
+        bits |= *word_at(m, region, advanced(address, 4), value) << (32 - shift);
     *value = (region->access & RANDOM ? draw(m) : bits) & mask;
     if (region->words)
         m->data = region;
 }
 
-void store_any(Machine *m, uint32_t address, unsigned size, const Row *value)
+/* Replace the bits within `mask` of one word of a writable region. */
+INLINE void store_bits(Region *region, uint32_t index, Row mask, Row value)
 {
-    Region *region = find_region(m, address, size);
-    uint32_t mask = ~0u >> (32 - 8 * size), written = (*value)[0] & mask;
+    region->words[index] = choose(mask, value, region->words[index]);
+    region->dirty[index / PAGE_WORDS] = true;
+}
+
+void store_any(Machine *m, Address address, unsigned size, const Row *value)
+{
+    Region *region = region_of(m, address.first, size);
+    uint32_t mask = ~0u >> (32 - 8 * size), written = lanes_of(value)[0] & mask;
     if (region && region->access & STAND_IN)
         return;
     if (!region || !region->words) {
-        if (region || !access_peripheral(m, true, address, size, &written))
-            fail(m, region ? READ_ONLY : BAD_WRITE, address);
+        if (region || !access_peripheral(m, true, address.first, size, &written))
+            fail(m, region ? READ_ONLY : BAD_WRITE, address.first);
         return;
     }
-    uint32_t index = (address - region->start) / 4, shift = address % 4 * 8;
-    store_bits(region, index, m->active & mask << shift, *value << shift);
-    if (address % 4 + size > 4)
-        store_bits(region, index + 1, m->active & mask >> (32 - shift), *value >> (32 - shift));
     m->data = region;
+    if (is_scattered(address) && size == 4)
+        return scatter(m, region, address, value);
+    if (is_scattered(address)) {
+        Row shifts = addresses(address) % 4 * 8, words;
+        gather(m, region, address, &words);
+        words = choose(splat(mask) << shifts, *value << shifts, words);
+        return scatter(m, region, address, &words);
+    }
+    uint32_t index = (address.first - region->start) / 4, shift = address.first % 4 * 8;
+    store_bits(region, index, m->active & mask << shift, *value << shift);
+    if (shift + 8 * size > 32)
+        store_bits(region, index + 1, m->active & mask >> (32 - shift), *value >> (32 - shift));
 }
 
 /* Copy `size` bytes for each of the first `lanes` lanes, out of writable memory or into it. */

@@ -9,9 +9,21 @@ Region *find_region(Machine *m, uint32_t address, uint32_t size);
 /* The decoded instruction at `pc`, or NULL where there is no code. */
 const Op *decode_at(Machine *m, uint32_t pc);
 
+/* Where the group accesses memory. Lanes may differ only in aligned addresses of one region. */
+typedef struct {
+    uint32_t first;     /* One lane's address, */
+    const Row *offsets; /* and what each lane adds to it. NULL if they all agree. */
+} Address;
+
+/* Whether each lane can have its own `address`, for `count` accesses of `size` bytes in a row. */
+bool can_scatter(Machine *m, const Row *address, unsigned size, unsigned count);
+
+/* The words of `region` that hold each lane's own address. */
+void gather(const Machine *m, const Region *region, Address address, Row *words);
+
 /* Accesses of 1, 2 or 4 bytes at any alignment, by the active lanes. Both may fail(). */
-void load_any(Machine *m, uint32_t address, unsigned size, Row *value);
-void store_any(Machine *m, uint32_t address, unsigned size, const Row *value);
+void load_any(Machine *m, Address address, unsigned size, Row *value);
+void store_any(Machine *m, Address address, unsigned size, const Row *value);
 
 void reset_memory(Machine *m);
 void free_memory(Machine *m);
@@ -24,9 +36,49 @@ INLINE const Op *fetch(Machine *m, uint32_t pc)
                                                              : decode_at(m, pc);
 }
 
-INLINE Row word_at(const Region *region, uint32_t index)
+INLINE Address shared_address(uint32_t address)
 {
-    return region->words ? region->words[index] : splat(region->image[index]);
+    return (Address){address, NULL};
+}
+
+INLINE Address advanced(Address address, uint32_t bytes)
+{
+    return (Address){address.first + bytes, address.offsets};
+}
+
+INLINE bool is_scattered(Address address)
+{
+    return LANES > 1 && address.offsets;
+}
+
+INLINE Row addresses(Address address)
+{
+    return is_scattered(address) ? *address.offsets + address.first : splat(address.first);
+}
+
+/* As agree(), but lanes stay in the group where they can. `*address` becomes their offsets. */
+INLINE Address agree_on_address(Machine *m, Row *address, unsigned size, unsigned count)
+{
+    uint32_t first = leading(m, address);
+    if (is_shared(m, address))
+        return shared_address(first);
+    if (!can_scatter(m, address, size, count))
+        return shared_address(keep_largest(m, address));
+    *address -= first;
+    return (Address){first, address};
+}
+
+/* The words that hold `address`. They may be put into `spare`. */
+INLINE const Row *word_at(const Machine *m, const Region *region, Address address, Row *spare)
+{
+    uint32_t index = (address.first - region->start) / 4;
+    if (is_scattered(address))
+        gather(m, region, address, spare);
+    else if (region->words)
+        return &region->words[index];
+    else
+        *spare = splat(region->image[index]);
+    return spare;
 }
 
 /* Whether this is an aligned word of the RAM region last used: most accesses are. */
@@ -45,28 +97,26 @@ INLINE bool in_flash(Machine *m, uint32_t address)
     return address - m->data->start >= m->data->size && is_flash(find_region(m, address, 1));
 }
 
-INLINE Row load(Machine *m, uint32_t address, unsigned size)
+/* The value may be put in `spare`. Any other lasts until the next store. */
+INLINE const Row *load(Machine *m, Address address, unsigned size, Row *spare)
 {
-    if (is_near(m, address, size))
-        return m->data->words[(address - m->data->start) / 4];
-    Row value;
-    load_any(m, address, size, &value);
-    return value;
+    if (is_near(m, address.first, size))
+        return word_at(m, m->data, address, spare);
+    load_any(m, address, size, spare);
+    return spare;
 }
 
-/* Replace the bits within `mask` of one word of a writable region. */
-INLINE void store_bits(Region *region, uint32_t index, Row mask, Row value)
+INLINE Row load_row(Machine *m, Address address, unsigned size)
 {
-    region->words[index] = choose(mask, value, region->words[index]);
-    region->dirty[index / PAGE_WORDS] = true;
+    Row spare;
+    return *load(m, address, size, &spare);
 }
 
-INLINE void store(Machine *m, uint32_t address, unsigned size, Row value)
+INLINE void store(Machine *m, Address address, unsigned size, const Row *value)
 {
-    if (is_near(m, address, size)) {
-        store_bits(m->data, (address - m->data->start) / 4, m->active, value);
-    } else {
-        Row copy = value;
-        store_any(m, address, size, &copy);
-    }
+    if (!is_near(m, address.first, size) || is_scattered(address))
+        return store_any(m, address, size, value);
+    uint32_t index = (address.first - m->data->start) / 4;
+    assign(m, &m->data->words[index], value);
+    m->data->dirty[index / PAGE_WORDS] = true;
 }

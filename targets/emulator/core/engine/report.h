@@ -14,8 +14,8 @@
 /* Fold `value` into one of the hashes. A single difference can never cancel out. */
 INLINE void hash(Machine *m, unsigned row, Row value)
 {
-    m->r[row] =
-        choose(m->group, rotate_right((m->r[row] ^ value) * 0x9E3779B1u + 1, 15), m->r[row]);
+    Row hashed = rotate_right((m->r[row] ^ value) * 0x9E3779B1u + 1, 15);
+    m->r[row] = m->lanes == UINT64_MAX ? hashed : select_lanes(m->group, hashed, m->r[row]);
 }
 
 INLINE void report_fetch(Machine *m, const Op *op)
@@ -33,7 +33,7 @@ INLINE void report_skip(Machine *m, const Op *op)
 }
 
 /* An operand or a result travels on `bus`. */
-INLINE void report_bus(Machine *m, Element bus, Row value)
+INLINE void report_bus(Machine *m, Element bus, Value value)
 {
     ELEMENT(drive(m, bus, value));
 }
@@ -46,15 +46,18 @@ INLINE void report_computation(Machine *m, const Op *op)
     TAINT(taint_computation(m, op));
 }
 
-INLINE void report_write(Machine *m, unsigned index, Row value)
+INLINE void report_write(Machine *m, unsigned index, Value value)
 {
     PROBE(probe_register(m, index));
-    ELEMENT(change(m, REGISTER, m->r[index], value));
+    ELEMENT(change(m, REGISTER, register_value(m, index), value));
 }
 
 INLINE void report_flags(Machine *m, Row apsr)
 {
-    PROBE(probe(m, FLAGS, m->r[APSR], apsr));
+    if (LANES > 1 && m->probes) {
+        Row copy = apsr;
+        probe_change(m, FLAGS, &m->r[APSR], &copy);
+    }
 }
 
 /* The operands of `op` decide that it takes `cycles`. */
@@ -65,23 +68,24 @@ INLINE void report_latency(Machine *m, const Op *op, unsigned cycles)
 }
 
 /* The first address that `op` accesses. */
-INLINE void report_address(Machine *m, const Op *op, uint32_t address)
+INLINE void report_address(Machine *m, const Op *op, Address address)
 {
-    hash(m, ADDRESS_HASH, splat(address));
-    m->event.address = address;
-    TAINT(taint_address(m, op, address));
+    hash(m, ADDRESS_HASH, addresses(address));
+    m->event.address = address.first;
+    TAINT(taint_address(m, op, address.first));
 }
 
 /* `data` moves between memory and register `index`. */
-INLINE void report_data(Machine *m, const Op *op, unsigned index, uint32_t address, Row data)
+INLINE void report_data(Machine *m, const Op *op, unsigned index, Address address, Value data)
 {
-    report_bus(m, BUS_ADDRESS, splat(address));
-    report_bus(m, BUS_DATA, data);
-    if (m->control.heard & OF_MEMORY) {
-        Row copy = data;
-        drive_memory(m, op, index, address, &copy);
+    if (m->control.heard) {
+        Row where = addresses(address);
+        drive(m, BUS_ADDRESS, (Value){&where, !is_scattered(address) && all_act(m)});
+        drive(m, BUS_DATA, data);
     }
-    TAINT(taint_transfer(m, op, index, address));
+    if (m->control.heard & OF_MEMORY)
+        drive_memory(m, op, index, address, data);
+    TAINT(taint_transfer(m, op, index, address.first));
 }
 
 INLINE void report_branch(Machine *m, const Op *op, bool taken)
@@ -94,6 +98,7 @@ INLINE void report_jump(Machine *m, uint32_t target, unsigned marks)
 {
     hash(m, PATH_HASH, splat(m->pc * 0x85EBCA6Bu + target));
     m->event.marks |= JUMPED | marks;
+    note_jump(m, marks);
     if (is_heard(m, SHADOW_A) || is_heard(m, SHADOW_B))
         drive_shadow(m);
     TAINT(taint_jump(m, target));

@@ -1,52 +1,24 @@
 /* Decides which lanes run next. The order affects speed alone.
  *
- * The deepest call goes first, and within it the lowest address. That lets lanes which parted at a
- * branch meet again where its arms join.
+ * Between calls, the lanes that have returned least go first, and of those the lowest address. That
+ * lets lanes which parted at a branch meet again where its arms join. Lanes that call a function
+ * wait at its entry, where others join them whoever their caller is. Once all wait so, the largest
+ * group goes on.
  */
 #include <string.h>
 
-#include "../hidden/hidden.h"
+#include "../leakage/leakage.h"
 
-/* The levels of hidden cycles lie past the end of the trace, where later ones replace them. */
-INLINE void count_cycles(Machine *m, Row lanes)
+/* The lower goes first. */
+INLINE uint64_t rank(Group group)
 {
-    unstage(m);
-    m->r[CYCLES] += lanes & ~m->r[CLOSED] & m->elapsed;
-    m->r[HIDDEN] += lanes & m->r[CLOSED] & m->elapsed;
+    uint32_t within = group.returns == CALLING ? __builtin_popcountll(~group.lanes) : group.pc;
+    return (uint64_t)group.returns << 32 | within;
 }
 
-/* Leave `lanes`, of the group, waiting where the group is now. */
-INLINE void park(Machine *m, Row lanes)
+INLINE Group running(const Machine *m)
 {
-    count_cycles(m, lanes);
-    keep_echo(m, &lanes);
-    m->r[NEXT_PC] = choose(lanes, splat(m->pc), m->r[NEXT_PC]);
-    m->contexts = choose(lanes, splat(m->context.packed), m->contexts);
-    m->queues = choose(lanes, splat(m->queue.packed), m->queues);
-}
-
-INLINE void set_group(Machine *m, Row lanes)
-{
-    m->group = m->active = lanes;
-    m->leader = smallest(lane_numbers(), lanes);
-}
-
-void leave_behind(Machine *m, const Row *dissenters)
-{
-    park(m, *dissenters);
-    set_group(m, m->group & ~*dissenters);
-    m->yield_pc = 0;
-}
-
-void trigger(Machine *m, bool high)
-{
-    if (!m->control.gated)
-        return;
-    count_cycles(m, m->group);
-    Row turning = m->group & (high ? m->r[CLOSED] : ~m->r[CLOSED]);
-    gate_levels(m, &turning);
-    m->r[CLOSED] ^= turning;
-    m->elapsed = m->yield_pc = 0; /* The group's budget is worked out again. */
+    return (Group){m->lanes, m->pc, m->context, m->queue, m->returns};
 }
 
 /* The window's last samples need the terms of the cycles that follow it. */
@@ -55,28 +27,136 @@ INLINE uint32_t horizon(const Machine *m)
     return m->window + m->control.weights.lead;
 }
 
-/* False when every lane has finished or has filled the window. */
-static bool form_group(Machine *m)
+/* The lanes that have not filled the window. */
+static Lanes with_room(const Machine *m)
 {
-    Row pcs = m->r[NEXT_PC];
-    Row ready = (Row)(pcs != FINISHED) & (Row)(m->r[CYCLES] < horizon(m));
-    if (m->control.gated)
-        ready &= (Row)(m->r[HIDDEN] < m->control.gated);
-    if (!any(ready))
-        return false;
-    Row height = (m->contexts >> 24) ^ 0x7F;
-    Row deepest = ready & (Row)(height == smallest(height, ready));
-    m->pc = smallest(pcs, deepest);
-    Row here = deepest & (Row)(pcs == m->pc);
-    m->context.packed = smallest(m->contexts, here);
-    here &= (Row)(m->contexts == m->context.packed);
-    m->queue.packed = smallest(m->queues, here);
-    set_group(m, here & (Row)(m->queues == m->queue.packed));
-    clear_echo(m);
-    m->hidden.strays = m->control.heard & (STRAYS_OF_A | STRAYS_OF_B);
-    uint32_t rival = smallest(pcs, deepest & ~m->group);
-    m->yield_pc = rival == UINT32_MAX && any(ready & ~m->group) ? FINISHED : rival;
-    return true;
+    Lanes lanes = lanes_in((Row)(m->r[CYCLES] < horizon(m)));
+    return m->control.gated ? lanes & lanes_in((Row)(m->r[HIDDEN] < m->control.gated)) : lanes;
+}
+
+/* Note where `lanes` of `group` will go on in a later run. */
+static void retire(Machine *m, Group group, Lanes lanes)
+{
+    EACH_OF (lane, lanes) {
+        ((uint32_t *)&m->r[NEXT_PC])[lane] = group.pc;
+        ((uint32_t *)&m->contexts)[lane] = group.context.packed;
+        ((uint32_t *)&m->queues)[lane] = group.queue.packed;
+    }
+}
+
+static void enqueue(Machine *m, Group group)
+{
+    for (Group *other = m->waiting; other < m->waiting + m->waiting_count; other++)
+        if (other->pc == group.pc && other->context.packed == group.context.packed &&
+            other->queue.packed == group.queue.packed) {
+            other->lanes |= group.lanes;
+            other->returns = other->returns > group.returns ? other->returns : group.returns;
+            return;
+        }
+    if (group.lanes)
+        m->waiting[m->waiting_count++] = group;
+}
+
+static Group dequeue(Machine *m)
+{
+    Group *first = m->waiting;
+    for (Group *other = first + 1; other < m->waiting + m->waiting_count; other++)
+        if (rank(*other) < rank(*first))
+            first = other;
+    Group group = *first;
+    *first = m->waiting[--m->waiting_count];
+    return group;
+}
+
+/* For `lanes`, of the group. Hidden cycles leave no levels. */
+static void count_cycles(Machine *m, const Row *lanes)
+{
+    unstage(m);
+    if (!m->control.gated) {
+        m->r[CYCLES] += *lanes & m->elapsed;
+        return;
+    }
+    if (m->control.levels)
+        drop_levels(m, lanes_in(*lanes & m->r[CLOSED]));
+    m->r[HIDDEN] += *lanes & m->r[CLOSED] & m->elapsed;
+    m->r[CYCLES] += *lanes & ~m->r[CLOSED] & m->elapsed;
+}
+
+/* Leave `lanes`, whose mask is `mask`, waiting where the group is now. */
+static void park(Machine *m, Lanes lanes, const Row *mask)
+{
+    count_cycles(m, mask);
+    Group group = running(m);
+    group.lanes = m->pc == FINISHED ? 0 : lanes & with_room(m);
+    retire(m, group, lanes & ~group.lanes);
+    enqueue(m, group);
+}
+
+static void set_group(Machine *m, Lanes lanes)
+{
+    m->group = m->active = mask_of(lanes);
+    m->lanes = m->acting = lanes;
+    m->unchecked = (1 << PC) - 1;
+    m->leader = __builtin_ctzll(lanes);
+    m->last_lane = 63 - __builtin_clzll(lanes);
+}
+
+uint32_t keep_largest(Machine *m, const Row *value)
+{
+    uint32_t most = largest(*value & m->group);
+    Row mask = (Row)(*value != most) & m->group;
+    Lanes dissenters = lanes_in(mask);
+    park(m, dissenters, &mask);
+    set_group(m, m->lanes & ~dissenters);
+    m->yield_pc = 0;
+    return most;
+}
+
+void trigger(Machine *m, bool high)
+{
+    if (!m->control.gated)
+        return;
+    count_cycles(m, &m->group);
+    m->r[CLOSED] = choose(m->group, splat(high ? 0 : ~0u), m->r[CLOSED]);
+    m->elapsed = m->budget = 0; /* It is worked out again. */
+}
+
+static void begin(Machine *m, Group group)
+{
+    set_group(m, group.lanes);
+    m->pc = group.pc;
+    m->context = group.context;
+    m->queue = group.queue;
+    m->returns = group.returns;
+    m->elapsed = m->shared = m->hidden.shared = 0;
+    m->budget = horizon(m) - largest(m->r[CYCLES] & m->group);
+}
+
+INLINE bool can_run(const Machine *m)
+{
+    return m->elapsed < m->budget && !(m->control.fault | m->control.paused);
+}
+
+/* Run the group up to the next point at which it may have to yield. */
+static void run_ahead(Machine *m)
+{
+    if (m->returns == CALLING)
+        m->returns = 0;
+    m->yield_pc = FINISHED;
+    for (const Group *other = m->waiting; other < m->waiting + m->waiting_count; other++)
+        if (other->pc >= m->pc && other->pc < m->yield_pc)
+            m->yield_pc = other->pc;
+    do
+        step(m);
+    while (m->pc < m->yield_pc && can_run(m));
+}
+
+static bool must_yield(const Machine *m)
+{
+    for (const Group *other = m->waiting; other < m->waiting + m->waiting_count; other++)
+        if (other->pc == m->pc || rank(*other) < rank(running(m)))
+            return true;
+    return m->pc == FINISHED;
 }
 
 /* Start the next window with the end of the last one, and with what ran past it. */
@@ -86,10 +166,10 @@ static void carry_over(Machine *m)
         uint32_t cycles = m->r[CYCLES][lane], used = cycles < m->window ? cycles : m->window;
         m->r[CYCLES][lane] -= used;
         if (m->control.levels) {
-            int16_t *levels = m->control.levels + (size_t)lane * m->control.stride;
+            int16_t *levels = trace_of(m, lane) - HISTORY;
             size_t phases = m->control.weights.phases;
             memmove(levels, levels + used * phases,
-                    (HISTORY + (cycles - used) * phases) * sizeof *levels);
+                    (HISTORY + (cycles - used) * phases + tail_length(m)) * sizeof *levels);
         }
     }
 }
@@ -97,19 +177,29 @@ static void carry_over(Machine *m)
 /* Go on within the same window, with the lanes that have been given more to do. */
 EXPORT void machine_resume(Machine *m)
 {
-    while (!m->control.fault && !m->control.paused && form_group(m)) {
-        uint32_t budget = horizon(m) - largest(m->r[CYCLES] & m->group);
+    EACH_OF (lane, with_room(m) & lanes_in((Row)(m->r[NEXT_PC] != FINISHED))) {
+        Group alone = {.lanes = (Lanes)1 << lane, .pc = lanes_of(&m->r[NEXT_PC])[lane]};
+        alone.context.packed = lanes_of(&m->contexts)[lane];
+        alone.queue.packed = lanes_of(&m->queues)[lane];
+        enqueue(m, alone);
+    }
+    while (m->waiting_count && !(m->control.fault | m->control.paused)) {
+        begin(m, dequeue(m));
         do
-            step(m);
-        while (m->elapsed < budget && m->pc < m->yield_pc && m->pc != FINISHED &&
-               !(m->control.fault | m->control.paused));
-        park(m, m->group);
+            run_ahead(m);
+        while (can_run(m) && !must_yield(m));
+        park(m, m->lanes, &m->group);
         m->elapsed = 0;
+    }
+    while (m->waiting_count) {
+        Group group = dequeue(m);
+        retire(m, group, group.lanes);
     }
 }
 
 /* Run until each lane has finished or spent `window` cycles, or until a fault or a pause.
- * With levels, their stride must be at least HISTORY + (window + SLACK + 2 * lead) * phases. */
+ * With levels, their stride must be at least HISTORY + (window + SLACK + lead + 2 * ECHO) * phases.
+ */
 EXPORT void machine_run(Machine *m, uint32_t window)
 {
     carry_over(m);

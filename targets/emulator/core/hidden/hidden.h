@@ -5,6 +5,7 @@
  * without it.
  */
 #pragma once
+#include "../engine/memory.h"
 #include "../leakage/leakage.h"
 #include "../probes/probes.h"
 
@@ -16,10 +17,10 @@ enum {
 };
 
 /* hidden.c */
+void displace_strays(Machine *m, Element bus, Value value);
 void drive_multiplier(Machine *m, const Op *op);
-void drive_memory(Machine *m, const Op *op, unsigned index, uint32_t address, const Row *data);
+void drive_memory(Machine *m, const Op *op, unsigned index, Address address, Value data);
 void drive_shadow(Machine *m);
-void displace_strays(Machine *m, uint32_t strays, const Row *value);
 
 INLINE uint32_t strays_of(unsigned bus)
 {
@@ -32,21 +33,36 @@ INLINE bool is_heard(const Machine *m, Element element)
 }
 
 /* In the active lanes, `element` goes from `before` to `after`. */
-INLINE void change(Machine *m, Element element, Row before, Row after)
+INLINE void change(Machine *m, Element element, Value before, Value after)
 {
     if (m->control.levels)
         leak_change(m, element, before, after);
-    PROBE(probe(m, element, before, after));
+    PROBE(probe_change(m, element, before.row, after.row));
+}
+
+INLINE Value held(const Machine *m, Element element)
+{
+    return (Value){&m->hidden.held[element], LANES == 1 || m->hidden.shared >> element & 1};
+}
+
+INLINE void hold(Machine *m, Element element, Value value)
+{
+    m->hidden.shared = (m->hidden.shared & ~(1u << element)) | (uint32_t)value.shared << element;
+    assign(m, &m->hidden.held[element], value.row);
+}
+
+/* The lanes in which a stray is the last thing in an operand latch. */
+INLINE Lanes straying_in(const Machine *m, Element bus)
+{
+    const Lanes *of = m->hidden.straying;
+    return bus == BUS_A ? of[0] : of[1] | of[2] | of[3];
 }
 
 /* Put `value` on a bus, which holds it until it is next driven. */
-INLINE void drive(Machine *m, Element bus, Row value)
+INLINE void drive(Machine *m, Element bus, Value value)
 {
-    uint32_t strays = m->hidden.strays & strays_of(bus);
-    if (strays) {
-        Row copy = value;
-        displace_strays(m, strays, &copy);
-    }
-    change(m, bus, m->hidden.held[bus], value);
-    m->hidden.held[bus] = choose(m->active, value, m->hidden.held[bus]);
+    if (bus <= BUS_B && straying_in(m, bus) & m->acting)
+        displace_strays(m, bus, value);
+    change(m, bus, held(m, bus), value);
+    hold(m, bus, value);
 }

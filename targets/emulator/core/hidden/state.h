@@ -30,6 +30,6 @@ typedef enum {
 
 typedef struct {
     Row held[CELL];
-    Row straying[CELL - SHADOW_A]; /* The lanes in which a stray is the last thing in its latch. */
-    uint32_t strays;               /* A bit for each element that may have them in the group. */
+    Lanes straying[CELL - SHADOW_A]; /* Those in which a stray is the last thing in its latch. */
+    uint32_t shared; /* A bit for each of `held` that the group is known to agree on. */
 } Hidden;

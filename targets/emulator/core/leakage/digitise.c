@@ -1,5 +1,6 @@
 /* The measuring chain: from levels, through a filter and noise, to ADC codes. */
-#include "../engine/machine.h"
+#include "../engine/part.h"
+#include "leakage.h"
 #include "noise.h"
 
 enum { CHUNK = 1024 };
@@ -20,20 +21,47 @@ INLINE Floats block_at(const float *values)
     return block;
 }
 
-/* The noiseless signal of up to CHUNK levels, with its tail filled up to a whole block. */
-INLINE void filter(const Chain *chain, const int16_t *levels, int count, float *signal)
+#define TWO_PAIRS(i) i, i + PART / 4, i + 1, i + 1 + PART / 4
+#if PART == 64
+#define PAIRS(i) TWO_PAIRS(i), TWO_PAIRS(i + 2), TWO_PAIRS(i + 4), TWO_PAIRS(i + 6)
+#elif PART == 32
+#define PAIRS(i) TWO_PAIRS(i), TWO_PAIRS(i + 2)
+#else
+#define PAIRS(i) TWO_PAIRS(i)
+#endif
+typedef float FloatPart __attribute__((vector_size(PART), may_alias));
+
+INLINE Part part_at(const int16_t *halfwords)
 {
-    _Alignas(64) float input[HISTORY + CHUNK + BLOCK];
-    memset(input + HISTORY + count, 0, sizeof(Floats));
-    for (int i = 0; i < HISTORY; i++)
-        input[i] = levels[i - HISTORY];
-    for (int i = 0; i < count; i++)
-        input[HISTORY + i] = levels[i];
-    for (int i = 0; i < count; i += BLOCK) {
-        Floats sum = chain->taps[0] * block_at(input + HISTORY + i);
-        for (unsigned lag = 1; lag < chain->tap_count; lag++)
-            sum += chain->taps[lag] * block_at(input + HISTORY + i - lag);
-        memcpy(signal + i, &sum, sizeof sum);
+    Part part;
+    memcpy(&part, halfwords, sizeof part);
+    return part;
+}
+
+/* The noiseless signal of `count` levels, and of more up to a whole block. It takes two taps at a
+ * time, so the even samples and the odd ones are summed apart. */
+INLINE void filter(const Chain *chain, const int16_t *levels, unsigned count, float *signal)
+{
+    enum { PARTS = 4, HALFWORDS = PART / 2 };
+    _Static_assert(PARTS * PART == sizeof(Floats), "a block is four parts");
+    FloatPart *out = (FloatPart *)signal;
+    levels += 1 - (int)chain->tap_count;
+    for (unsigned done = 0; done < count; done += BLOCK, levels += BLOCK) {
+        Part sums[PARTS] = {0};
+#pragma GCC unroll 1
+        for (size_t k = 0; k < chain->tap_count; k += 2) {
+            uint32_t two;
+            memcpy(&two, chain->taps + k, sizeof two);
+            for (unsigned i = 0; i < PARTS; i++)
+                sums[i] += multiply_pairs(part_at(levels + k + i % 2 + i / 2 * HALFWORDS),
+                                          (Part){0} + two);
+        }
+        for (unsigned i = 0; i < PARTS; i += 2) {
+            FloatPart even = CONVERT((SignedPart)sums[i], FloatPart) * chain->gain;
+            FloatPart odd = CONVERT((SignedPart)sums[i + 1], FloatPart) * chain->gain;
+            *out++ = __builtin_shufflevector(even, odd, PAIRS(0));
+            *out++ = __builtin_shufflevector(even, odd, PAIRS(PART / 8));
+        }
     }
 }
 
@@ -50,11 +78,21 @@ INLINE void shape(const Chain *chain, unsigned phases, const int16_t *levels, un
     memset(signal + cycles * rate, 0, sizeof(Floats));
 }
 
+#if __has_builtin(__builtin_elementwise_min)
+#define CLAMPED(v, low, high)                                                                      \
+    __builtin_elementwise_max(__builtin_elementwise_min(v, (typeof(v)){0} + high),                 \
+                              (typeof(v)){0} + low)
+#else
+#define CLAMPED(v, low, high)                                                                      \
+    ((v & (v >= low) & (v <= high)) | (low & (v < low)) | (high & (v > high)))
+#endif
+
 /* The caller keeps voltages within the range of an int32_t. */
-INLINE Codes clip(Floats voltage, int32_t top)
+INLINE Codes clip(Floats voltage, int16_t top)
 {
-    Ints code = CONVERT(voltage, Ints), over = code > top;
-    return CONVERT(((code & ~over) | (top & over)) & (code > 0), Codes);
+    Ints wide = CONVERT(voltage, Ints);
+    Codes code = CONVERT(CLAMPED(wide, INT16_MIN, INT16_MAX), Codes);
+    return CLAMPED(code, 0, top);
 }
 
 /* Codes for the levels of `cycles` of one trace, from its cycle `first`. HISTORY levels come
@@ -65,6 +103,8 @@ static void digitise(Chain chain, unsigned phases, uint64_t key, const int16_t *
     _Alignas(64) float signal[CHUNK * MAX_PULSE + BLOCK],
         noise[CHUNK * MAX_PULSE + 2 * NOISE_GROUP];
     uint32_t rate = chain.samples_per_cycle, chunk = CHUNK / phases / BLOCK * BLOCK;
+    float offset = chain.offset + 0.5f;
+    int16_t top = chain.top;
     for (uint32_t done = 0; done < cycles; done += chunk) {
         uint32_t count = cycles - done < chunk ? cycles - done : chunk;
         uint64_t start = ((uint64_t)first + done) * rate;
@@ -80,21 +120,10 @@ static void digitise(Chain chain, unsigned phases, uint64_t key, const int16_t *
         shape(&chain, phases, levels + done * phases, count, signal);
         for (uint32_t i = 0; i < samples; i += BLOCK, codes += BLOCK) {
             Floats voltage = block_at(signal + i) + block_at(noise + skip + i);
-            Codes block = clip(voltage + (chain.offset + 0.5f), chain.top);
+            Codes block = clip(voltage + offset, top);
             memcpy(codes, &block, sizeof block);
         }
     }
-}
-
-/* The levels of the lead, past a lane's last cycle, are still pending. Any later run replaces them.
- */
-static void complete(const Machine *m, size_t lane, int16_t *levels)
-{
-    const Weights *weights = &m->control.weights;
-    const Levels *pending = m->r[CLOSED][lane] ? m->leakage.gated : m->leakage.pending;
-    levels += m->r[CYCLES][lane] * weights->phases;
-    for (unsigned k = 0; k < weights->lead * weights->phases; k++)
-        levels[k] = ((const int16_t *)&pending[k])[lane];
 }
 
 /* Digitise the window that has just run. Lane i is trace traces[i], and fills row i of `codes`. */
@@ -106,8 +135,7 @@ EXPORT void machine_digitise(const Machine *m, const Chain *chain, uint64_t seed
     for (size_t lane = 0; lane < lanes; lane++) {
         uint32_t cycles = m->r[CYCLES][lane] < m->window ? m->r[CYCLES][lane] : m->window;
         uint64_t key = mix(mix(seed + 0x9E3779B97F4A7C15u) + traces[lane]);
-        int16_t *levels = m->control.levels + lane * m->control.stride + HISTORY;
-        complete(m, lane, levels);
-        digitise(*chain, phases, key, levels + ahead, first, cycles, codes + lane * stride);
+        digitise(*chain, phases, key, trace_of(m, lane) + ahead, first, cycles,
+                 codes + lane * stride);
     }
 }

@@ -6,17 +6,11 @@
 #pragma once
 #include <string.h>
 
-#include "../engine/row.h"
+#include "../engine/part.h"
 
 /* A sample is a long chain of dependent steps, so a block overlaps several of the host's vectors.
  */
-#ifdef __AVX512F__
-#define BLOCK 64
-#elif defined(__AVX2__)
-#define BLOCK 32
-#else
-#define BLOCK 16
-#endif
+#define BLOCK PART
 
 enum { NOISE_GROUP = 128 }; /* Samples that are made together. */
 

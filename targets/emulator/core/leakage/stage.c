@@ -1,128 +1,102 @@
-/* Levels are made a cycle at a time for all lanes, and stored a lane at a time. */
+/* Levels are made a cycle at a time for all lanes, and stored a lane at a time.
+ *
+ * A cycle adds to levels that are yet to come. So a trace goes on past its last cycle, with a tail
+ * of unfinished levels, to which the lane's next cycles are added whatever group it is in by then.
+ */
 #include <string.h>
 
 #include "leakage.h"
 
 #if LANES == 1
-static void scatter(Machine *m, uint32_t offset)
+INLINE void transpose(const Levels *rows, unsigned first, Run runs[1])
 {
-    for (unsigned at = 0; at < m->leakage.staged; at++)
-        m->control.levels[offset + m->r[CYCLES][0] * m->control.weights.phases + at] =
-            m->leakage.stage[at][0];
+    runs[0] = *(const Run *)(rows + first);
 }
 #else
-/* Lanes are transposed in eights, as many side by side as one of the host's vectors holds. */
-#define FOUR_PAIRS(i) i, i + SPAN, i + 1, i + 1 + SPAN, i + 2, i + 2 + SPAN, i + 3, i + 3 + SPAN
-#if defined(__AVX512BW__) && LANES >= 32
-#define SPAN 32
-#define PAIRS(i) FOUR_PAIRS(i), FOUR_PAIRS(i + 8), FOUR_PAIRS(i + 16), FOUR_PAIRS(i + 24)
-#else
-#define SPAN 8
-#define PAIRS(i) FOUR_PAIRS(i)
-#endif
+typedef int16_t Eight __attribute__((vector_size(16), may_alias));
+#define FOUR_PAIRS(i) i, i + RUN, i + 1, i + 1 + RUN, i + 2, i + 2 + RUN, i + 3, i + 3 + RUN
 
-typedef int16_t Span __attribute__((vector_size(2 * SPAN), may_alias));
-
-/* Three rounds of interleaving transpose eight rows of eight. */
-INLINE void interleave(Span *to, const Span *from)
+/* Three rounds of interleaving transpose eight rows of eight, in each half of a Run. */
+INLINE void interleave(Run *to, const Run *from)
 {
     for (unsigned i = 0; i < 4; i++) {
-        to[2 * i] = __builtin_shufflevector(from[i], from[i + 4], PAIRS(0));
-        to[2 * i + 1] = __builtin_shufflevector(from[i], from[i + 4], PAIRS(4));
+        to[2 * i] = __builtin_shufflevector(from[i], from[i + 4], FOUR_PAIRS(0), FOUR_PAIRS(8));
+        to[2 * i + 1] =
+            __builtin_shufflevector(from[i], from[i + 4], FOUR_PAIRS(4), FOUR_PAIRS(12));
     }
 }
 
-/* Writes whole blocks of eight levels: what lies past the staged ones is overwritten later. */
-static void scatter(Machine *m, uint32_t offset)
+/* RUN rows of the stage, for each of the eight lanes from `first`. */
+INLINE void transpose(const Levels *rows, unsigned first, Run runs[8])
 {
-    const uint32_t *cycles = lanes_of(&m->r[CYCLES]), *running = lanes_of(&m->group);
-    int16_t *levels = m->control.levels + offset, discarded[STAGE];
-    size_t stride = m->control.stride, staged = m->leakage.staged,
-           phases = m->control.weights.phases;
-    for (unsigned first = 0; first < LANES; first += SPAN) {
-        int16_t *traces[SPAN];
-        uint32_t wanted = 0;
-        for (unsigned i = 0, lane = first; i < SPAN; i++, lane++) {
-            traces[i] = running[lane] ? levels + lane * stride + cycles[lane] * phases : discarded;
-            wanted |= running[lane];
-        }
-        for (unsigned at = 0; wanted && at < staged; at += 8) {
-            Span block[8], other[8];
-            for (unsigned i = 0; i < 8; i++)
-                block[i] = ((const Span *)&m->leakage.stage[at + i])[first / SPAN];
-            interleave(other, block);
-            interleave(block, other);
-            interleave(other, block);
-#pragma GCC unroll 32
-            for (unsigned i = 0; i < SPAN; i++)
-                memcpy(traces[i] + at, (const int16_t *)&other[i % 8] + i / 8 * 8, 16);
-            /* The host's own prefetcher cannot follow so many streams. */
-            for (unsigned i = at / 8 % 4; i < SPAN; i += 4)
-                __builtin_prefetch(traces[i] + at + 2 * STAGE, 1, 2);
-        }
-    }
+    Run other[8];
+    for (unsigned i = 0; i < 8; i++)
+        other[i] = __builtin_shufflevector(((const Eight *)&rows[i])[first / 8],
+                                           ((const Eight *)&rows[i + 8])[first / 8], EIGHT_FROM(0),
+                                           EIGHT_FROM(8));
+    interleave(runs, other);
+    interleave(other, runs);
+    interleave(runs, other);
 }
 #endif
 
-void keep_echo(Machine *m, const Row *lanes)
-{
-    Levels mask = CONVERT(*lanes, Levels);
-    unsigned phases = m->control.weights.phases;
-    for (unsigned phase = 0; m->control.levels && phase < phases; phase++)
-        for (unsigned k = 0; k < ECHO; k++)
-            m->leakage.pending[k * phases + phase] += mask & m->leakage.echo[phase][k];
-}
+enum { TOGETHER = LANES < 8 ? LANES : 8 };
 
-/* With a lead, the last cycles before the trigger falls have levels that are yet to come. These
- * wait until it rises again, so a trace is as if its hidden cycles had never run. */
-void gate_levels(Machine *m, const Row *lanes)
+/* Store RUN levels from `at` for the lanes from `first`: the shared ones, and if asked to, each
+ * lane's `own` and its old `tail`. */
+INLINE void store_runs(const Leakage *leakage, unsigned first, int16_t *const *ends, size_t at,
+                       bool own, bool tail)
 {
-    if (!m->control.weights.lead)
-        return;
-    keep_echo(m, &m->group);
-    clear_echo(m);
-    Levels mask = CONVERT(*lanes, Levels);
-    for (unsigned k = 0; k < m->leakage.spending; k++) {
-        Levels difference = (m->leakage.pending[k] ^ m->leakage.gated[k]) & mask;
-        m->leakage.pending[k] ^= difference;
-        m->leakage.gated[k] ^= difference;
+    Run shared = *(const Run *)(leakage->shared + at), runs[TOGETHER] = {0};
+    if (own)
+        transpose(leakage->stage + at, first, runs);
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < TOGETHER; i++) {
+        Run *to = (Run *)(ends[i] + at);
+        *to = runs[i] + shared + (tail ? *to : (Run){0});
+        if (LANES > 1 && own) /* The host's own prefetcher cannot follow so many streams. */
+            __builtin_prefetch(ends[i] + at + 2 * STAGE, 1, 2);
     }
-}
-
-/* Add to the staged levels what is pending for the group's lanes. */
-static void spend_pending(Leakage *leakage, const Levels *group)
-{
-    Levels mask = *group, *pending = leakage->pending;
-    unsigned staged = leakage->staged, spending = leakage->spending;
-    for (unsigned k = 0; k < spending; k++) {
-        if (k < staged)
-            leakage->stage[k] += pending[k];
-        pending[k] &= ~mask;
-        if (k + staged < spending)
-            pending[k] |= mask & pending[k + staged];
-    }
-    leakage->spending -= staged < spending ? staged : spending;
-}
-
-/* What terms added past the staged levels becomes pending, so that the stage can start anew. */
-static void keep_lagging(Leakage *leakage, const Levels *group, unsigned reach)
-{
-    for (unsigned k = 0; k < reach; k++) {
-        leakage->pending[k] += *group & leakage->stage[leakage->staged + k];
-        leakage->stage[k] = (Levels){0};
-    }
-    leakage->spending = leakage->spending > reach ? leakage->spending : reach;
 }
 
 void unstage(Machine *m)
 {
+    Leakage *leakage = &m->leakage;
     const Weights *weights = &m->control.weights;
-    Levels group = CONVERT(m->group, Levels);
-    if (m->leakage.staged) {
-        spend_pending(&m->leakage, &group);
-        scatter(m, HISTORY + m->elapsed * weights->phases - m->leakage.staged);
+    if (!m->control.levels)
+        return;
+    /* With a lead, a trace is as if its hidden cycles had never run. Other lanes' levels go to the
+     * spare trace after the last. */
+    Row stored = weights->lead ? m->group & ~m->r[CLOSED] : m->group;
+    Row ends = lane_numbers() * m->control.stride + HISTORY +
+               (m->r[CYCLES] + m->elapsed) * weights->phases - leakage->staged;
+    ends = choose(stored, ends, splat(LANES * m->control.stride));
+    size_t own = leakage->staged + weights->reach, tail = tail_length(m);
+    size_t all = leakage->staged + tail;
+    for (unsigned first = 0; first < LANES; first += TOGETHER) {
+        if (!(uint8_t)(m->lanes >> first))
+            continue;
+        int16_t *traces[TOGETHER];
+        for (unsigned i = 0; i < TOGETHER; i++)
+            traces[i] = m->control.levels + lanes_of(&ends)[first + i];
+        size_t at = 0;
+        for (; at < tail; at += RUN)
+            store_runs(leakage, first, traces, at, true, true);
+        for (; at < own; at += RUN)
+            store_runs(leakage, first, traces, at, true, false);
+        for (; at < all; at += RUN)
+            store_runs(leakage, first, traces, at, false, false);
     }
-    if (weights->reach > 1)
-        keep_lagging(&m->leakage, &group, weights->reach);
-    m->leakage.staged = 0;
+    memset(leakage->stage, 0, own * sizeof(Levels));
+    memset(leakage->shared, 0, all * sizeof(int16_t));
+    leakage->staged = 0;
+}
+
+void drop_levels(Machine *m, Lanes lanes)
+{
+    unsigned phases = m->control.weights.phases;
+    EACH_OF (lane, m->control.weights.lead ? 0 : lanes) {
+        int16_t *end = trace_of(m, lane) + lanes_of(&m->r[CYCLES])[lane] * phases;
+        memmove(end, end + m->elapsed * phases, tail_length(m) * sizeof *end);
+    }
 }

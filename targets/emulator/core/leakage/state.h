@@ -8,6 +8,7 @@
 #include "../hidden/state.h"
 
 enum {
+    RUN = 16,   /* Levels of one trace that are handled together. */
     STAGE = 64, /* Levels that are gathered before they go to their traces. */
     MAX_PULSE = 16,
     PHASES = 4,            /* The most levels in a cycle. */
@@ -20,42 +21,47 @@ enum {
 /* What else leaves an echo: using up each word of a 16-byte line, and a 32-bit instruction. */
 enum { FIRST_WORD = ACTIVITIES, WIDE = FIRST_WORD + 4, CAUSES };
 
-/* What one bit adds to `count` levels, from the `first` after its cycle began. */
+/* What one bit adds to the level that comes `lag` after the first of its cycle. */
 typedef struct {
-    uint32_t first, count;
-    int16_t taps[REACH];
+    uint16_t lag;
+    int16_t weight;
+} Tap;
+
+typedef struct {
+    uint32_t count;
+    Tap taps[REACH];
 } Term;
 
 /* Integer weights of the leakage model. */
 typedef struct {
     uint32_t phases, lead;
-    uint32_t own;   /* Where activities, fetches and most terms act, counted as Term.first is. */
+    uint32_t own;   /* Where activities, fetches and most terms act, counted as Tap.lag is. */
     uint32_t reach; /* The levels that a cycle's terms can touch. No fewer than `phases`. */
     int32_t activity[ACTIVITIES], fetch[3];
     Term weight[ELEMENTS], distance[ELEMENTS];
-    int16_t echo[CAUSES][PHASES][ECHO];
+    int16_t echo[CAUSES][REACH];
 } Weights;
 
 /* The measuring chain. */
 typedef struct {
     uint32_t tap_count, samples_per_cycle;
-    float taps[HISTORY];       /* The response to one level, in it and in those after. */
+    /* The response to one level, last tap first. Their number is even, and times `gain` they are
+     * in codes. No sum of them and of levels leaves 32 bits. */
+    int16_t taps[HISTORY];
     uint32_t phase[MAX_PULSE]; /* The phase that each sample of a cycle shows, */
     float pulse[MAX_PULSE];    /* and how strongly. Unused if each phase has one sample. */
-    float offset, noise, top;
+    float gain, offset, noise, top;
 } Chain;
 
 VECTOR(int16_t, Levels);
-typedef int16_t Echo __attribute__((vector_size(2 * ECHO), aligned(2), may_alias));
+typedef int16_t Run __attribute__((vector_size(2 * RUN), aligned(2), may_alias));
 
+/* A level is the sum of what `stage` has for its lane, and of what `shared` has for the group.
+ * Those past `staged` are still being summed. */
 typedef struct {
-    Row level; /* What this cycle adds at `own`. */
-    int32_t fetch_level;
-    Echo fetch_echo[PHASES], echo[PHASES]; /* What the group has yet to add to coming cycles. */
-    Levels
-        pending[REACH];  /* What each lane has yet to add to its levels, from the stage's first. */
-    unsigned spending;   /* Levels until the group has used up what is `pending`. */
-    Levels gated[REACH]; /* With a lead: what is pending on the other side of the trigger. */
     unsigned staged;
-    Levels stage[STAGE + REACH + PHASES]; /* The `reach` levels past `staged` are being summed. */
+    int32_t fetch_level; /* Of an instruction that has yet to spend a cycle, */
+    unsigned word, wide; /* and the causes of its echo. IDLE has none. */
+    int16_t shared[STAGE + 2 * REACH + RUN];
+    Levels stage[STAGE + REACH];
 } Leakage;

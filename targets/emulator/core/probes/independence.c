@@ -4,7 +4,7 @@
  * is scaled so that its tail is no heavier than that of chi-square with SECRETS - 1 degrees of
  * freedom, however biased the bits are.
  */
-#include "../leakage/leakage.h"
+#include "../leakage/count.h"
 #include "probes.h"
 
 enum { MAX_BLOCKS = 16 }; /* A block is 32 machines. */
@@ -48,7 +48,7 @@ static void test_pair(Score *best, Block *planes, unsigned blocks, unsigned i, u
 {
     Row ones = {0};
     for (unsigned b = 0; b < blocks; b++)
-        ones += weigh(1, planes[b][i] ^ planes[b][j]);
+        ones += count_bits(planes[b][i] ^ planes[b][j]);
     consider(best, 1u << i | 1u << j, ones, blocks);
 }
 
@@ -60,8 +60,8 @@ static void test_sum(Score *best, Block *planes, unsigned blocks, uint32_t bits)
         Row sum = {0};
         for (uint32_t left = bits; left; left &= left - 1)
             sum ^= planes[b][__builtin_ctz(left)];
-        ones +=
-            weigh(1, b || !(bits & (bits - 1)) ? sum : sum & (Row)(lane_numbers() >= 2 * SECRETS));
+        ones += count_bits(b || !(bits & (bits - 1)) ? sum
+                                                     : sum & (Row)(lane_numbers() >= 2 * SECRETS));
     }
     consider(best, bits, ones, blocks);
 }

@@ -64,11 +64,6 @@ void probe_change(Machine *m, unsigned element, const Row *before, const Row *af
 void probe_cycle(Machine *m);
 void clear_log(Probes *probes);
 
-INLINE void probe(Machine *m, unsigned element, Row before, Row after)
-{
-    probe_change(m, element, &before, &after);
-}
-
 INLINE void probe_register(Machine *m, unsigned index)
 {
     m->probes->index = index;

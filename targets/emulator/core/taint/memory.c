@@ -209,10 +209,10 @@ void taint_declassify(Machine *m, uint32_t address, uint32_t size)
     uint32_t origin = taint_source(t, TAG_DECLASSIFIED), word = 0, bits = 0;
     Cell *cell;
     for (uint32_t i = 0; i < size && (cell = taint_cells(m, address + i, 1)); i++) {
-        Row byte = load(m, address + i, 1);
+        Row byte = load_row(m, shared_address(address + i), 1);
         if (force && i < 4) {
             byte = choose(splat(cell->open), splat(force->value >> 8 * i), byte);
-            store(m, address + i, 1, byte);
+            store(m, shared_address(address + i), 1, &byte);
         }
         word |= i < 4 ? byte[0] << 8 * i : 0;
         bits += __builtin_popcount(cell->secret);

@@ -3,15 +3,6 @@
 #include "pipeline.h"
 #include "timing.h"
 
-static void note_call(Machine *m, uint32_t return_address, int change)
-{
-    m->context.callers += change * (int)(return_address * 0x9E3779B1u >> 24);
-    m->context.depth += change;
-    /* Waiting lanes cannot be met inside a call, but may be once it returns. */
-    if (m->yield_pc != UINT32_MAX)
-        m->yield_pc = change > 0 && m->yield_pc > m->pc ? FINISHED : 0;
-}
-
 /* Go to `target` after this instruction, and spend `refill` cycles on that. */
 void jump(Machine *m, const Op *op, uint32_t target, unsigned refill)
 {
@@ -20,10 +11,6 @@ void jump(Machine *m, const Op *op, uint32_t target, unsigned refill)
     target &= ~1u;
     if (!fetch(m, target) && target != FINISHED)
         return fail(m, BAD_FETCH, target);
-    if (op->rd == LR)
-        note_call(m, m->next_pc, 1);
-    else if (op->variant & RETURN)
-        note_call(m, target, -1);
     report_jump(m, target, op->rd == LR ? CALLED : op->variant & RETURN ? RETURNED : 0);
     m->next_pc = target;
     report_cycles(m, REFILLING, refill);
@@ -32,10 +19,18 @@ void jump(Machine *m, const Op *op, uint32_t target, unsigned refill)
 static void report_look_up(Machine *m, const Op *op, uint32_t address, uint32_t entry,
                            unsigned setup)
 {
-    report_address(m, op, address);
+    Row data = splat(entry);
+    report_address(m, op, shared_address(address));
     report_cycles(m, ADDRESSING, setup);
-    report_data(m, op, PC, address, splat(entry));
+    report_data(m, op, PC, shared_address(address), shared_value(m, &data));
     report_cycles(m, LOADING, 1);
+}
+
+/* The lanes that go further run first, so that the others never meet them at this branch again. */
+static bool agree_on_condition(Machine *m, const Op *op)
+{
+    bool backward = op->imm <= m->pc;
+    return !agree(m, holds(m->r[APSR], op->condition ^ backward)) == backward;
 }
 
 void execute_branch(Machine *m, const Op *op)
@@ -43,16 +38,14 @@ void execute_branch(Machine *m, const Op *op)
     uint32_t target = op->imm, address = 0, entry = 0;
     bool taken = true;
     switch (op->kind) {
-    case BRANCH:
-        taken = op->condition == ALWAYS || agree(m, holds(m->r[APSR], op->condition));
-        break;
+    case BRANCH: taken = op->condition == ALWAYS || agree_on_condition(m, op); break;
     case BRANCH_ZERO:
         taken = !agree(m, (Row)(m->r[op->rn] == 0)) == !!(op->variant & SUBTRACT);
         break;
     case BRANCH_TO: target = agree(m, m->r[op->rn] + m->r[op->rm]); break;
     default:
         address = agree(m, address_of(m, op));
-        entry = agree(m, load(m, address, op->width / 8));
+        entry = agree(m, load_row(m, shared_address(address), op->width / 8));
         target = m->pc + 4 + 2 * entry;
     }
     bool looks_up = op->kind == BRANCH_TABLE, flash = looks_up && in_flash(m, address);
@@ -62,7 +55,7 @@ void execute_branch(Machine *m, const Op *op)
     report_branch(m, op, taken);
     read_register(m, op->rn, BUS_A);
     read_register(m, op->rm, BUS_B);
-    write_register(m, op->rd, splat(m->next_pc | 1));
+    write_number(m, op->rd, m->next_pc | 1);
     report_cycles(m, BRANCHING, !(m->pairing & (taken ? PAIRS_TAKEN : PAIRS)));
     if (taken)
         jump(m, op, target, timing.refill);

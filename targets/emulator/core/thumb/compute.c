@@ -2,16 +2,24 @@
 #include "shifter.h"
 #include "timing.h"
 
-INLINE Row second_operand(Machine *m, const Op *op)
+/* It may be put in `spare`. */
+INLINE const Row *second_operand(Machine *m, const Op *op, Row *spare)
 {
     if (op->rm == ZERO) {
-        report_bus(m, BUS_B, splat(op->imm));
-        return splat(op->imm);
+        *spare = splat(op->imm);
+        report_bus(m, BUS_B, shared_value(m, spare));
+        return spare;
     }
-    Row value = read_register(m, op->rm, BUS_B);
-    if (op->rs != ZERO)
-        return shift_each(value, op->shift, read_register(m, op->rs, BUS_A) & 0xFF);
-    return shift_all(value, op, m->r[APSR]);
+    const Row *value = read_register(m, op->rm, BUS_B);
+    if (op->rs != ZERO) {
+        const Row *amount = read_register(m, op->rs, BUS_A);
+        *spare = shift_each(*value, op->shift, *amount & 0xFF);
+    } else if (op->shift != LSL || op->amount) {
+        *spare = shift_all(*value, op, m->r[APSR]);
+    } else {
+        return value;
+    }
+    return spare;
 }
 
 INLINE Row logic(Machine *m, const Op *op, Row result)
@@ -64,10 +72,10 @@ void execute_compute(Machine *m, const Op *op)
 {
     issue(m, op, (Course){0});
     report_computation(m, op);
-    Row a = read_register(m, op->rn, BUS_A);
-    Row result = result_of(m, op, a, second_operand(m, op));
-    report_bus(m, BUS_RESULT, result);
-    write_register(m, op->rd, result);
+    Row spare;
+    const Row *a = read_register(m, op->rn, BUS_A), *b = second_operand(m, op, &spare);
+    Row result = result_of(m, op, *a, *b);
+    write_result(m, BUS_RESULT, op->rd, &result);
     report_cycles(m, COMPUTING, 1);
     report_cycles(m, IDLE, system_cycles(&m->control.core, op));
 }

@@ -16,38 +16,68 @@ void execute_branch(Machine *m, const Op *op);
 void dsp_result(Machine *m, const Op *op, const Row *a, const Row *b, Row *result);
 void jump(Machine *m, const Op *op, uint32_t target, unsigned refill);
 
+INLINE bool is_like(const Machine *m, const LastRun *last, Course course)
+{
+    return last->before.packed == m->queue.packed && last->course.packed == course.packed;
+}
+
 /* Wait until `op` can start, and say how its other cycles fall. Call it after the last agree(). */
 INLINE Timing issue(Machine *m, const Op *op, Course course)
 {
-    LastRun *last = (LastRun *)&op->last;
+    LastRun *last = (LastRun *)op->last;
     course.in_block = m->context.it != 0;
-    if (last->before.packed != m->queue.packed || last->course.packed != course.packed)
-        *last = (LastRun){course, m->queue, timing_of(m, op, course)};
+    if (!is_like(m, last, course) && !is_like(m, ++last, course)) {
+        *last = last[-1];
+        *--last = (LastRun){course, m->queue, timing_of(m, op, course)};
+    }
     m->queue = last->timing.after;
     if (last->timing.stall)
         report_stall(m, last->timing.stall);
     return last->timing;
 }
 
-/* The value of a register, which travels on `bus`. */
-INLINE Row read_register(Machine *m, unsigned index, Element bus)
+/* A register, whose value travels on `bus`. */
+INLINE const Row *read_register(Machine *m, unsigned index, Element bus)
 {
+    if (LANES > 1 && m->unchecked >> index & 1)
+        check_register(m, index);
     if (index != ZERO)
-        report_bus(m, bus, m->r[index]);
-    return m->r[index];
+        report_bus(m, bus, register_value(m, index));
+    return &m->r[index];
 }
 
 /* Fails if the stack pointer has gone below its limit. */
 void check_stack(Machine *m);
 
-INLINE void write_register(Machine *m, unsigned index, Row value)
+INLINE void write_register(Machine *m, unsigned index, Value value)
 {
     if (index == NOWHERE)
         return;
     report_write(m, index, value);
-    m->r[index] = choose(m->active, value, m->r[index]);
+    assign(m, &m->r[index], value.row);
+    if (LANES > 1)
+        m->shared = (m->shared & ~(1ull << index)) | (uint16_t)((uint64_t)value.shared << index);
     if (index == SP)
         check_stack(m);
+}
+
+/* The same out of line, for rarer cases. */
+void write_row(Machine *m, unsigned index, const Row *row);
+
+INLINE void write_number(Machine *m, unsigned index, uint32_t number)
+{
+    if (index != NOWHERE) {
+        Row row = splat(number);
+        write_row(m, index, &row);
+    }
+}
+
+/* A result travels on `bus` to its register. */
+INLINE void write_result(Machine *m, Element bus, unsigned index, const Row *row)
+{
+    Value result = value_of(m, row);
+    report_bus(m, bus, result);
+    write_register(m, index, result);
 }
 
 /* Replace the APSR's bits within `which`. */

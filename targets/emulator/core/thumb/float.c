@@ -36,7 +36,7 @@ void execute_float(Machine *m, const Op *op)
     unsigned extra = float_cycles(&m->control.core, op) - 1;
     issue(m, op, (Course){.extra = extra});
     report_computation(m, op);
-    Row a = read_register(m, op->rn, BUS_A), b = read_register(m, op->rm, BUS_B), result = {0};
+    Row a = *read_register(m, op->rn, BUS_A), b = *read_register(m, op->rm, BUS_B), result = {0};
     if (op->kind == FLOAT_SELECT)
         result = choose(holds(m->r[APSR], op->condition), a, b);
     else
@@ -48,8 +48,7 @@ void execute_float(Machine *m, const Op *op)
     report_cycles(m, activity, extra);
     if (op->rd != NOWHERE) {
         result = choose(splat(op->mask), result, m->r[op->rd]);
-        report_bus(m, BUS_RESULT, result);
-        write_register(m, op->rd, result);
+        write_result(m, BUS_RESULT, op->rd, &result);
     }
     report_cycles(m, activity, 1);
 }

@@ -90,17 +90,14 @@ void execute_multiply(Machine *m, const Op *op)
     unsigned cycles = latency(m, op);
     issue(m, op, (Course){.extra = cycles - 1});
     report_computation(m, op);
-    Row a = read_register(m, op->rn, BUS_A), b = read_register(m, op->rm, BUS_B);
-    Wide result = result_of(m, op, a, b);
+    const Row *a = read_register(m, op->rn, BUS_A), *b = read_register(m, op->rm, BUS_B);
+    Wide result = result_of(m, op, *a, *b);
     Row low = CONVERT(result, Row), high = CONVERT(result >> 32, Row);
     report_cycles(m, activity, cycles - 1);
     if (sets_flags(m, op))
         write_flags(m, NZ, negative_and_zero(low));
-    report_bus(m, BUS_RESULT, low);
-    write_register(m, op->rd, low);
-    if (op->rd_high != NOWHERE) {
-        report_bus(m, BUS_RESULT_HIGH, high);
-        write_register(m, op->rd_high, high);
-    }
+    write_result(m, BUS_RESULT, op->rd, &low);
+    if (op->rd_high != NOWHERE)
+        write_result(m, BUS_RESULT_HIGH, op->rd_high, &high);
     report_cycles(m, activity, 1);
 }

@@ -144,7 +144,7 @@ typedef struct {
     bool folds;                /* An IT follows, and can share its cycle. */
     uint32_t variant, imm, mask, step;
     int32_t fetch_level; /* Its share of the power, fixed by the code around it. */
-    LastRun last;
+    LastRun last[2];     /* Two that differed. */
     uint8_t list[32];
 } Op;
 

@@ -14,6 +14,11 @@ void check_stack(Machine *m)
     }
 }
 
+void write_row(Machine *m, unsigned index, const Row *row)
+{
+    write_register(m, index, value_of(m, row));
+}
+
 /* It is out of line, to keep the instructions small. */
 void report_stall(Machine *m, unsigned cycles)
 {
@@ -49,9 +54,9 @@ static void execute_if(Machine *m, const Op *op)
     bool alike = op->kind <= USAD8 && !op->feeds && m->queue.tail != LOAD_TAIL;
     bool executes = alike ? any(passing & m->group) : agree(m, passing);
     if (executes) {
-        m->active &= passing;
+        set_active(m, passing);
         execute(m, op);
-        m->active = m->group;
+        set_active(m, m->group);
     } else {
         report_skip(m, op);
         report_cycles(m, IDLE, issue(m, op, (Course){.skipped = true}).setup);

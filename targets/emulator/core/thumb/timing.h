@@ -36,7 +36,7 @@ static inline unsigned work_cycles(const Op *op, Course course)
 /* Extra cycles of an unaligned access, which the bus makes as two or three aligned ones. */
 static inline unsigned unaligned_cycles(uint32_t address, unsigned size)
 {
-    return address % size == 0 ? 0 : size == 4 && address % 2 ? 2 : 1;
+    return !(address & (size - 1)) ? 0 : size == 4 && address % 2 ? 2 : 1;
 }
 
 static inline unsigned system_cycles(const Core *core, const Op *op)
