@@ -72,6 +72,9 @@ def _responses(device: Device, model: LeakageModel) -> NDArray[np.float32]:
     responses = np.zeros((len(native.ELEMENTS), 2, length), np.float32)
     for kind, terms in enumerate((weights.weight, weights.distance)):
         for element, term in enumerate(terms):
-            taps = np.convolve([*[0] * term.first, *term.taps[: term.count], 0], model.filter)
+            lags = np.zeros(weights.reach)
+            for tap in term.taps[: term.count]:
+                lags[tap.lag] = tap.weight
+            taps = np.convolve(lags, model.filter)
             responses[element, kind, : len(taps)] = taps[:length]
     return responses
