@@ -122,6 +122,8 @@ class Provenance(_Table):
     seed: int | None = None
     plan: Inputs | None = None
     randomness: bool = True
+    effects: tuple[str, ...] = ()
+    """Of the simulated bench, as `--effect` takes them."""
 
     # Of an import.
     source: str = ""

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
+from leaklab.analysis.signal.matching import Matcher
+
 MAX_WARP_CELLS = 1 << 26  # Reference samples times offsets tried, at 5 bytes each.
 _OPENING = 4  # What it costs to start a skip, in skipped samples.
 
@@ -19,16 +21,11 @@ class Shifts(NamedTuple):
 
 def find_shifts(traces: ArrayLike, pattern: ArrayLike, at: int) -> Shifts:
     """Where each row of `traces` best matches `pattern`, relative to its expected place `at`."""
-    from scipy.fft import irfft, next_fast_len, rfft  # Slow to import.
-
     rows, wanted = _standardised(traces, 2), _reference(pattern)
     width, length = len(wanted), rows.shape[1]
     if width > length:
         raise ValueError(f"a pattern of {width} samples does not fit in traces of {length}")
-    size = next_fast_len(length, real=True)
-    products = irfft(rfft(rows, size) * rfft(wanted, size).conj(), size)[:, : length - width + 1]
-    spread = _window_sums(rows * rows, width) - _window_sums(rows, width) ** 2 / width
-    scores = products / np.sqrt(width * np.maximum(spread, 1e-9 * width))
+    scores = Matcher(rows).correlation(wanted)
     # A loop matches itself a turn later about as well, so a far match must leave a clearly smaller
     # residual. Noisy traces get less of this handicap, since all their matches leave much the same.
     distance = np.abs(np.arange(scores.shape[1]) - at)
@@ -118,12 +115,6 @@ def _cheapest_path(cost: NDArray[np.float32], stiffness: float) -> NDArray[np.in
         matched = (cost[sample - 1] + steps[offset]).argmin(axis=1)
         path[:, sample - 1] = np.where(waits[sample, each, offset], offset + 1, matched)
     return path + np.arange(samples)
-
-
-def _window_sums(rows: NDArray[np.float64], width: int) -> NDArray[np.float64]:
-    totals = np.pad(rows.cumsum(axis=1), ((0, 0), (1, 0)))
-    sums: NDArray[np.float64] = totals[:, width:] - totals[:, :-width]
-    return sums
 
 
 def _reference(samples: ArrayLike) -> NDArray[np.float64]:

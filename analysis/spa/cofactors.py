@@ -1,54 +1,85 @@
 """Tell a secret from its doubles by the work that an extended GCD does on its cofactors.
 
 Each side has a cofactor, side / secret mod the modulus. The modulus is added to it when it is odd
-before a halving or falls below zero in a subtraction, which takes time. Doubling the secret leaves
-the flow as it is but changes every cofactor, so only one multiple explains how long the steps took.
+before a halving. Doubling the secret leaves the flow as it is but changes every cofactor, so only
+one multiple explains in which rounds that addition ran.
 """
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.analysis.spa.patterns import Times
+from leaklab.analysis.spa.events import Counts
 
-_STEPS = 160  # Whose durations are fitted.
-_OUTLIERS = 0.02, 0.98  # Durations are clipped to these quantiles.
-_MARGIN = 0.4  # The best multiple leaves at most this share of what the next leaves unexplained.
+_FITS, _MARGIN = 0.75, 0.3  # The share of an event's variance that the best multiple explains,
+# and by how much it beats the next. Neighbours share some parities, and explain up to a third.
+_FEWEST = 20  # Rounds of one side.
 
 
-def twos_by_cofactors(odd: int, modulus: int, flow: str, times: Times) -> int | None:
-    """The power of two in the secret, given its odd part, that part's flow and the steps' times.
+class _Arithmetic(NamedTuple):
+    """One way to keep the cofactors."""
 
-    None if the durations favour no multiple, as when there are no cofactors.
+    reduced: bool  # To lie from 0 to the modulus.
+    other: int  # The sign with which a subtraction takes in the other cofactor.
+    modulus: int  # The sign with which an odd cofactor takes in the modulus.
+
+
+_ARITHMETICS = (
+    _Arithmetic(True, -1, 1),
+    _Arithmetic(False, -1, 1),
+    _Arithmetic(False, -1, -1),
+    _Arithmetic(False, 1, 1),
+)
+
+
+def twos_by_cofactors(
+    odd: int, modulus: int, sides: NDArray[np.bool_], halvings: Counts, counts: Counts
+) -> int | None:
+    """The power of two in the secret, or None if no multiple stands out, as without cofactors.
+
+    `sides` is True for a round that subtracts from the secret's side, and `counts` says how often
+    each event came in each round.
     """
-    flow = flow[: min(_STEPS, len(times))]
-    durations = np.diff(times[: len(flow)])[:-1].astype(np.float64)
-    durations = durations.clip(*np.quantile(durations, _OUTLIERS))
-    # One multiple too many, so that there is always a rival.
-    misfits = [
-        _unexplained(durations, _work(flow, pow(2, -twos, modulus), modulus))
-        for twos in range((modulus // odd).bit_length() + 1)
-    ]
-    best, second = np.argsort(misfits)[:2]
-    return int(best) if misfits[best] < _MARGIN * misfits[second] else None
+    multiples = (modulus // odd).bit_length() + 1  # One too many, so that there is always a rival.
+    rounds = list(zip(sides.tolist(), halvings.tolist(), strict=True))
+    additions = np.array(
+        [
+            list(_additions(twos, rounds, modulus, arithmetic))
+            for twos in range(multiples)
+            for arithmetic in _ARITHMETICS
+        ]
+    )
+    explained = np.zeros(multiples)
+    for side in (sides, ~sides):
+        if side.sum() >= _FEWEST:
+            expected, seen = (_beyond(it[:, side], halvings[side]) for it in (additions, counts))
+            shares = np.square(expected @ seen.T).reshape(multiples, -1).max(axis=1)
+            explained = np.maximum(explained, shares)
+    second, best = np.sort(explained)[-2:]
+    return int(explained.argmax()) if best > max(_FITS, second + _MARGIN) else None
 
 
-def _work(flow: str, cofactor: int, modulus: int) -> NDArray[np.bool_]:
-    """For each step: its side, and whether it subtracts, borrows and halves an odd cofactor."""
-    rows = []
-    other, side = 0, "A"
-    for step in flow:
-        if step not in (".", side):
-            cofactor, other, side = other, cofactor, step
-        if step != ".":
-            cofactor -= other
-        borrows, cofactor = cofactor < 0, cofactor % modulus
-        rows.append((side == "A", step != ".", borrows, cofactor & 1))
-        cofactor = (cofactor + (cofactor & 1) * modulus) >> 1
-    return np.array(rows, bool)
+def _additions(
+    twos: int, rounds: list[tuple[bool, int]], modulus: int, arithmetic: _Arithmetic
+) -> Iterator[int]:
+    """How many odd cofactors each round halves."""
+    cofactors, addend = [0, 1], arithmetic.modulus * modulus
+    for _ in range(twos):
+        cofactors[1] = cofactors[1] + (cofactors[1] & 1) * addend >> 1
+    for side, halvings in rounds:
+        cofactor = cofactors[side] + arithmetic.other * cofactors[not side]
+        cofactor, added = cofactor % modulus if arithmetic.reduced else cofactor, 0
+        for _ in range(halvings):
+            added += cofactor & 1
+            cofactor = cofactor + (cofactor & 1) * addend >> 1
+        cofactors[side] = cofactor
+        yield added
 
 
-def _unexplained(durations: NDArray[np.float64], work: NDArray[np.bool_]) -> float:
-    """The variance that a linear fit leaves. A duration may hold work of the neighbouring steps."""
-    terms = np.column_stack([work[:-2], work[1:-1], work[2:], np.ones(len(durations))])
-    weights = np.linalg.lstsq(terms, durations, rcond=None)[0]
-    return float(np.var(durations - terms @ weights)) + 1  # Less than a cycle is no difference.
+def _beyond(rows: Counts, halvings: Counts) -> NDArray[np.float64]:
+    """What the number of halvings leaves unexplained of each row, scaled to unit length."""
+    basis = np.linalg.qr(np.column_stack([np.ones(len(halvings)), halvings]))[0]
+    rest = rows - rows @ basis @ basis.T
+    return np.asarray(rest / (np.linalg.norm(rest, axis=1, keepdims=True) + 1e-3))

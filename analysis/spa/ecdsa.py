@@ -1,25 +1,29 @@
 """Recover an ECDSA private key from traces of the nonces' inversions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, count, islice, takewhile
+from itertools import accumulate, islice
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leaklab.analysis.spa.events import ROUNDS, Learner
-from leaklab.analysis.spa.flow import low_bits
+from leaklab.analysis.spa.events import Events, Times
+from leaklab.analysis.spa.failure import Failure, Listener, unheard
+from leaklab.analysis.spa.flow import low_bits, rounds_of
 from leaklab.analysis.spa.hypotheses import Hypothesis, hypotheses
 from leaklab.analysis.spa.lattice import Hint, hidden_numbers
-from leaklab.analysis.spa.patterns import Samples, Times
-from leaklab.analysis.spa.prepare import per_cycle, standardised
-from leaklab.analysis.spa.secret import recover
-from leaklab.analysis.spa.segmentation import split_at_pauses
+from leaklab.analysis.spa.paths import Follower, Samples, standardised
+from leaklab.analysis.spa.prepare import per_cycle
+from leaklab.analysis.spa.secret import attack
+from leaklab.analysis.spa.segmentation import segmentations
+from leaklab.analysis.spa.votes import per_halving
 
-_SILENCE = 512  # Cycles for each word between joined traces: a pause, even for slow code.
+_SILENCE = 2048  # Cycles for each word between joined traces: a pause, even for slow code.
 _EVIDENCE = 5  # A hypothesis with less is not worth a lattice.
-_HYPOTHESES = 6  # For each round of learning.
+_SEGMENTATIONS, _HYPOTHESES = 6, 6  # On each path.
+_PATHS = 4
+_FEWEST_ROUNDS = 3  # In one trace.
 _SUBSETS = 12  # Random sets of signatures to try, in the hope that one has no misread flow.
 _FEWEST_BITS = 4  # A shorter flow is dropped.
 _HINT_COST, _SPARE = 1.5, 8  # Bits that a lattice loses on each hint, and needs to spare.
@@ -52,11 +56,15 @@ def key_from_trace(
     order: int,
     is_key: Callable[[int], bool],
     samples_per_cycle: int | None = None,
+    failed: Listener = unheard,
 ) -> int | None:
     """The private key from one whole inversion, or None. `is_key` tests it with the public key."""
     _check([signature], order)
-    found = recover(trace, order, samples_per_cycle, lambda k: is_key(signature.key(k, order)))
-    return signature.key(found.secret, order) if found else None
+    found = attack(trace, order, samples_per_cycle, lambda k: is_key(signature.key(k, order)))
+    if isinstance(found, Failure):
+        failed(found)
+        return None
+    return signature.key(found.secret, order)
 
 
 def key_from_starts(
@@ -65,6 +73,7 @@ def key_from_starts(
     order: int,
     is_key: Callable[[int], bool],
     samples_per_cycle: int | None = None,
+    failed: Listener = unheard,
 ) -> int | None:
     """The private key from the start of each signature's inversion, or None. Needs fpylll.
 
@@ -76,24 +85,28 @@ def key_from_starts(
     _check(signatures, order)
     bits = order.bit_length()
     silence = np.zeros(_SILENCE * -(-bits // 32), np.float32)
-    cycles = [standardised(per_cycle(trace, samples_per_cycle)[0]) for trace in traces]
+    ways = [next(per_cycle(trace, samples_per_cycle), None) for trace in traces]
+    cycles = [standardised(it.values) if it else silence[:0] for it in ways]
     if not any(map(len, cycles)):
+        failed(Failure("short"))
         return None
-    shared = _shared_opening([trace for trace in cycles if len(trace)], len(silence) // 4)
-    parts = [np.concatenate([trace[shared:], silence]) for trace in cycles]
-    ends = np.cumsum([len(part) for part in parts])
-    learner = Learner(np.concatenate(parts), bits)
-    rng = Random(0)
+    shared = _shared_opening([trace for trace in cycles if len(trace)], len(silence) // 16)
+    parts = [trace[shared:] for trace in cycles]
+    joints = np.cumsum([len(part) for part in parts])
+    ends = joints + len(silence) * np.arange(1, len(parts) + 1)
+    rng, cause = Random(0), "routine"
     tried: set[tuple[str, ...]] = set()
-    for _ in range(ROUNDS):
-        learner.learn()
-        guesses = (_flows(hypothesis, ends, bits) for hypothesis in _hypotheses(learner, bits))
+    for path in islice(Follower().paths(np.concatenate(parts)), _PATHS):
+        cause, states = "steps", np.insert(path.states, np.repeat(joints, len(silence)), 0)
+        events = Events.of(states, bits // 32, 4 * bits * len(traces))
+        guesses = (_flows(events, it, ends, bits) for it in _hypotheses(events, bits))
         fresh = (flows for flows in guesses if flows not in tried and _enough(flows, bits))
-        for flows in islice(fresh, _HYPOTHESES * learner.rounds):
+        for flows in islice(fresh, _HYPOTHESES):
             tried.add(flows)
             known = [pair for pair in zip(signatures, flows, strict=True) if pair[1]]
             if key := next(filter(is_key, _keys(known, order, rng)), None):
                 return key
+    failed(Failure("lattice" if tried else cause))
     return None
 
 
@@ -114,27 +127,37 @@ def _shared_opening(traces: list[Samples], margin: int) -> int:
     return max(parted * _BLOCK - margin, 0)
 
 
-def _hypotheses(learner: Learner, bits: int) -> list[Hypothesis]:
-    """Hypotheses of any length, best first, since nothing says how long a step takes."""
-    most = max(map(len, learner.events), default=0)
-    sizes = takewhile(lambda size: size <= most, (bits * 3**k // 2**k for k in count()))
-    found = (each for size in sizes for each in hypotheses(learner, range(size, 2 * size)))
+def _hypotheses(events: Events, bits: int) -> list[Hypothesis]:
+    """Best first. Together, the traces must show a round for every two bits of the key."""
+    guesses = segmentations(events, range(_FEWEST_ROUNDS, bits), _SEGMENTATIONS, bits // 2)
+    found = (each for runs in guesses for each in hypotheses(events, runs))
     return sorted((each for each in found if each.evidence > _EVIDENCE), key=lambda it: -it.score)
 
 
-def _flows(hypothesis: Hypothesis, ends: Times, bits: int) -> tuple[str, ...]:
-    """Each trace's flow, from its longest stretch of steps; empty where there is none."""
-    found: dict[int, tuple[int, str]] = {}
-    for part in sorted(split_at_pauses(hypothesis.times), key=lambda part: part.stop - part.start):
-        first = part.start + int(hypothesis.subtracts[part].argmax())
-        # The last step's context is cut off.
-        flow = hypothesis.flow(slice(first, part.stop - 1), not hypothesis.side[first])
-        if len(flow) >= _FEWEST_BITS and hypothesis.subtracts[first]:
-            found[int(np.searchsorted(ends, hypothesis.times[first]))] = first - part.start, flow
-    # Events that precede nearly every first subtraction are no halvings.
-    extra = sorted(twos for twos, _ in found.values())[len(found) // _EARLY] if found else 0
-    flows = {trace: "." * (twos - extra) + flow for trace, (twos, flow) in found.items()}
-    return tuple(flows.get(trace, "")[: bits // 2] for trace in range(len(ends)))
+def _flows(events: Events, hypothesis: Hypothesis, ends: Times, bits: int) -> tuple[str, ...]:
+    """Each trace's flow, from its longest run of rounds; empty where there is none."""
+    runs = sorted(hypothesis.flows(), key=lambda run: len(run[0]))
+    found = {int(np.searchsorted(ends, marks[0])): (flow, marks) for flow, marks in runs}
+    twos = _twos(events, [*found.values()], np.append(0, ends)[[*found]])
+    flows = {trace: "." * count + found[trace][0] for trace, count in zip(found, twos, strict=True)}
+    usable = (flows.get(trace, "")[: bits // 2] for trace in range(len(ends)))
+    return tuple(flow if len(flow) >= _FEWEST_BITS else "" for flow in usable)
+
+
+def _twos(events: Events, runs: list[tuple[str, Times]], starts: Times) -> list[int]:
+    """The halvings before each run, by the event that best counts those of the secret's side."""
+    rounds = [it for flow, _ in runs for it in rounds_of(flow)]
+    own = np.array([it[0] == "A" for it in rounds])
+    halvings = np.array([*map(len, rounds)])[own]
+    if not {1, 2} <= set(halvings):
+        return [0] * len(runs)
+    tables = [events.counts(np.append(at, run[1])) for at, run in zip(starts, runs, strict=True)]
+    calls, _ = per_halving(np.hstack([table[:, 2:-1] for table in tables])[:, own], halvings)
+    before = np.array([table[:, 1] for table in tables]) // calls.clip(1)
+    # What precedes nearly every first subtraction is no halving.
+    before = (before - np.sort(before, axis=0)[len(runs) // _EARLY]).clip(0)
+    votes = (np.bincount(row, events.weights * calls) for row in before)
+    return [int(vote.argmax()) for vote in votes]
 
 
 def _enough(flows: tuple[str, ...], bits: int) -> bool:

@@ -8,6 +8,7 @@ BEA, BEEA, Kaliski's almost inverse and micro-ecc's loop all take the same steps
     .   the side that was halved last is halved again; at the start, the secret side
 """
 
+import re
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -39,10 +40,22 @@ def steps(secret: int, modulus: int) -> Iterator[str]:
             yield "B"
 
 
+def rounds_of(flow: str) -> list[str]:
+    """Each subtraction, with the halvings that follow it."""
+    return re.findall(r"[AB]\.*", flow)
+
+
 def low_bits(flow: str, modulus: int) -> int:
     """The secret modulo 2^len(flow), given the start of its flow and the odd modulus."""
-    a, b, side = _after(_START, flow)
-    return _solve(a if side == "A" else b, modulus, len(flow))
+    x, y = (0, 1) if flow.rstrip(".").endswith("B") else (1, 0)  # The side that was halved last.
+    halvings = 0
+    for step in reversed(flow):
+        halvings += 1
+        if step == "A":
+            y, halvings = (y << halvings) - x, 0
+        elif step == "B":
+            x, halvings = (x << halvings) - y, 0
+    return _solve((x, y << halvings), modulus, len(flow))
 
 
 def rebuild(flow: str, modulus: int) -> int | None:

@@ -4,24 +4,33 @@ The exponent is tiny, so every subtraction is from p - 1 until that has nearly v
 steps spell out the low bits of p, and two thirds of those give the rest.
 """
 
+from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 
 from numpy.typing import ArrayLike
 
-from leaklab.analysis.spa.events import learn_regions
+from leaklab.analysis.spa.events import Events
+from leaklab.analysis.spa.failure import Listener, unheard
 from leaklab.analysis.spa.flow import low_bits
 from leaklab.analysis.spa.hypotheses import hypotheses
-from leaklab.analysis.spa.prepare import per_cycle
+from leaklab.analysis.spa.prepare import Search
+from leaklab.analysis.spa.segmentation import segmentations
 
 _MARGIN = 16  # Bits beyond two thirds of the factor.
 _TWOS = range(1, 17)  # In p - 1. One odd number in 2^16 has more.
-_STARTS = 2  # Subtractions to try as the first.
+_STARTS = 2  # Rounds to try as the first.
+_SEGMENTATIONS = 4  # Guesses of each kind, on each path.
 
 Vector = tuple[int, int]
 
 
 def factor(
-    trace: ArrayLike, n: int, exponent: int = 65537, samples_per_cycle: int | None = None
+    trace: ArrayLike,
+    n: int,
+    exponent: int = 65537,
+    samples_per_cycle: int | None = None,
+    failed: Listener = unheard,
 ) -> tuple[int, int] | None:
     """Two factors of n that are equally long, smaller first, or None."""
     bits = (n.bit_length() + 1) // 2
@@ -31,17 +40,19 @@ def factor(
         raise ValueError(f"the public exponent must be odd, from 3 to 2^{bits // 5}")
     length = 2 * bits // 3 + _MARGIN
     tried: set[str] = set()
-    for _, learner in learn_regions(per_cycle(trace, samples_per_cycle)[0], bits):
-        # A GCD takes about one step for each bit. The trace holds those of p and of q, or one.
-        for steps in (range(3 * bits // 2, 9 * bits // 4), range(length, 3 * bits // 2)):
-            for hypothesis in hypotheses(learner, steps, sides=False):
-                starts = hypothesis.starts(_STARTS, length)
-                flows = {hypothesis.flow(part, True)[:length] for _, part in starts} - tried
+    search = Search(trace, samples_per_cycle, bits)
+    for _, path in search:
+        # A GCD takes a round for every two bits. The trace holds those of p and of q, or one.
+        events = Events.of(path.states, bits // 8, 8 * bits)
+        for runs in segmentations(events, range(length // 3, 3 * bits // 2), _SEGMENTATIONS):
+            for hypothesis in hypotheses(events, runs, sides=False):
+                read = (it for skip in range(_STARTS) for it, _ in hypothesis.flows(skip))
+                flows = {it[:length].replace("B", "A") for it in read if len(it) >= length} - tried
                 tried |= flows
-                for odd in (low_bits(flow, exponent) for flow in flows):
-                    for twos in _TWOS:
-                        if p := factor_from_low_bits(n, odd << twos | 1, length + twos):
-                            return min(p, n // p), max(p, n // p)
+                for odd, twos in product((low_bits(flow, exponent) for flow in flows), _TWOS):
+                    if p := factor_from_low_bits(n, odd << twos | 1, length + twos):
+                        return min(p, n // p), max(p, n // p)
+    failed(replace(search.failure(), cause="public") if tried else search.failure())
     return None
 
 

@@ -1,24 +1,34 @@
 """Recover the input of a binary GCD or inversion from one trace and the modulus."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from leaklab.analysis.spa import flow
 from leaklab.analysis.spa.cofactors import twos_by_cofactors
-from leaklab.analysis.spa.events import Learner, learn_regions
-from leaklab.analysis.spa.hypotheses import Hypothesis, hypotheses
-from leaklab.analysis.spa.patterns import Times
-from leaklab.analysis.spa.prepare import per_cycle
-from leaklab.analysis.spa.votes import twos_by_vote
+from leaklab.analysis.spa.events import Events, Times
+from leaklab.analysis.spa.failure import Failure
+from leaklab.analysis.spa.hypotheses import hypotheses
+from leaklab.analysis.spa.paths import Path
+from leaklab.analysis.spa.prepare import Search
+from leaklab.analysis.spa.segmentation import segmentations
+from leaklab.analysis.spa.timeline import step_times
+from leaklab.analysis.spa.votes import began_before, twos_by_vote
 
 LEAST_BITS = 128
 """Below this, too few bits are left to check a guess with."""
 
-_REPAIRS = 3  # Hypotheses to search around, for each round of learning after the first.
-_STARTS = 3  # Subtractions to try as the first.
-_STEPS_PER_BIT = 13 / 8  # At most. Random 256-bit flows take 1.41, with a deviation of 0.04.
+_ROUNDS_PER_BIT = 0.4, 0.9  # The secret takes 0.5 to fix, and a whole flow has 0.71.
+_SEGMENTATIONS = 5  # Guesses of each kind, on each path.
+_STARTS = 3  # Rounds to try as the first.
+_REPAIRS, _REPAIRED = 2, (1, 2, 5)  # Flows to search around, and on which paths.
+_EVIDENCE = 0.025  # For each bit. A flow with less is worth neither a search nor a mention.
+_SETTLED = 3  # Paths whose likeliest flow is the same. More would not read it otherwise.
+_COUNTS = 3  # Paths on which to try to count the twos.
 
 
 @dataclass(frozen=True)
@@ -29,19 +39,21 @@ class Recovery:
     flow: str
     """One letter for each step, as in `leaklab.analysis.spa.flow`."""
     samples: Times
-    """From the first subtraction on, a sample in each step, or soon after its subtraction."""
+    """From the first subtraction on, a sample near the end of each step."""
     corrections: int
     """How many misread steps the search put right."""
+    twos_from: str = ""
+    """What gave the secret's power of two: `size`, `cofactors`, `count` or `public values`."""
+    samples_per_cycle: float = 1
 
 
 @dataclass(frozen=True)
-class _Match:
-    """A hypothesis whose steps from `first` on are the flow of an odd secret."""
+class _Reading:
+    """A flow that starts with a subtraction from the modulus, and the times of its rounds."""
 
-    odd: int
-    hypothesis: Hypothesis
-    first: int
-    corrections: int = 0
+    letters: str
+    marks: Times
+    score: float
 
 
 def recover(
@@ -50,51 +62,110 @@ def recover(
     samples_per_cycle: int | None = None,
     confirm: Callable[[int], bool] | None = None,
 ) -> Recovery | None:
-    """The secret that a binary GCD with `modulus` ran on somewhere in the trace, or None.
+    """As `attack`, with None for any failure."""
+    found = attack(trace, modulus, samples_per_cycle, confirm)
+    return found if isinstance(found, Recovery) else None
+
+
+def attack(
+    trace: ArrayLike,
+    modulus: int,
+    samples_per_cycle: int | None = None,
+    confirm: Callable[[int], bool] | None = None,
+) -> Recovery | Failure:
+    """The secret that a binary GCD with `modulus` ran on somewhere in the trace, or why not.
 
     Nothing is assumed about the code or the leakage: both are learnt from this trace. The modulus
-    confirms the secret's odd part. Its power of two is counted on the trace, unless `confirm` can
+    confirms the secret's odd part. Its power of two is read from the trace, unless `confirm` can
     test a secret against other public values. Raises ValueError for an even or too small modulus.
     """
     bits = modulus.bit_length()
     if modulus % 2 == 0 or modulus < 2 ** (LEAST_BITS - 1):
         raise ValueError(f"SPA needs an odd modulus of {LEAST_BITS} bits or more")
-    cycles, period = per_cycle(trace, samples_per_cycle)
-    matches: dict[Learner, _Match | None] = {}
-    for start, learner in learn_regions(cycles, bits):
-        guesses = hypotheses(learner, range(bits, int(bits * _STEPS_PER_BIT)))
-        match = matches.get(learner) or _match(guesses, modulus, _REPAIRS * (learner.rounds - 1))
-        matches[learner] = match
-        if match is None:
-            continue
-        letters = "".join(flow.steps(match.odd, modulus))
-        times = match.hypothesis.times[match.first :][: len(letters)]
-        possible = range((modulus // match.odd).bit_length())
-        if confirm:
-            twos = next((twos for twos in possible if confirm(match.odd << twos)), None)
-        elif (twos := twos_by_cofactors(match.odd, modulus, letters, times)) is None:
-            twos = twos_by_vote(learner, letters, times)
-        if twos is not None and twos in possible:
-            samples = (times + start) * period
-            return Recovery(match.odd << twos, "." * twos + letters, samples, match.corrections)
-    return None
+    search, best, partial, counts = Search(trace, samples_per_cycle, bits), None, None, 0
+    likeliest: Counter[str] = Counter()
+    for attempt, (cycles, path) in enumerate(search):
+        failed: list[_Reading] = []
+        for odd, reading, corrections in islice(
+            _matches(path, modulus, failed, attempt in _REPAIRED), 1
+        ):
+            letters = "".join(flow.steps(odd, modulus))
+            steps = cycles.samples(step_times(path, reading.letters, reading.marks))[: len(letters)]
+            twos, source = _twos(odd, modulus, letters, reading, path, confirm)
+            if twos is not None:
+                whole = "." * twos + letters
+                return Recovery(odd << twos, whole, steps, corrections, source, cycles.period)
+            stage = "public" if confirm else "twos" if began_before(path, reading.marks) else "late"
+            partial = Failure(
+                stage, cycles.period, steps, letters, odd, (modulus // odd).bit_length() - 1
+            )
+            counts += 1
+            if counts == _COUNTS or stage != "twos":
+                return partial
+        if failed:
+            reading = max(failed, key=lambda reading: reading.score)
+            if best is None or reading.score > best[0]:
+                cause = "modulus" if began_before(path, reading.marks) else "start"
+                steps = cycles.samples(step_times(path, reading.letters, reading.marks))
+                best = reading.score, Failure(cause, cycles.period, steps, reading.letters)
+            likeliest[reading.letters[bits // 4 : bits]] += 1
+            if not partial and max(likeliest.values()) == _SETTLED:
+                break
+    # Chance gives likely flows too, but not the same one twice.
+    return partial or (best[1] if best and max(likeliest.values()) > 1 else search.failure())
 
 
-def _match(guesses: Iterator[Hypothesis], modulus: int, repairs: int) -> _Match | None:
-    """The first hypothesis that replays; failing any, a likely one with one step put right."""
-    length = modulus.bit_length()
-    failed: dict[str, tuple[Hypothesis, int]] = {}
-    score: dict[str, float] = {}
-    for hypothesis in guesses:
-        for rank, steps in hypothesis.starts(_STARTS, length):
-            first = steps.start  # The first subtraction is from the modulus.
-            letters = hypothesis.flow(steps, not hypothesis.side[first])[: length + 1]
-            if letters not in failed and (odd := flow.rebuild(letters, modulus)):
-                return _Match(odd, hypothesis, first)
-            failed.setdefault(letters, (hypothesis, first))
-            if rank == 0:
-                score[letters] = max(hypothesis.score, score.get(letters, 0))
-    for letters in sorted(score, key=lambda letters: -score[letters])[:repairs]:
-        if odd := flow.repair(letters, modulus):
-            return _Match(odd, *failed[letters], corrections=1)
-    return None
+def _matches(
+    path: Path, modulus: int, failed: list[_Reading], repair: bool
+) -> Iterator[tuple[int, _Reading, int]]:
+    """Odd secrets whose flow was read, with the number of steps that had to be put right."""
+    bits, tried = modulus.bit_length(), set()
+    rounds = range(*(int(share * bits) for share in _ROUNDS_PER_BIT))
+    events = Events.of(path.states, bits // 32, 8 * bits)
+    for runs in segmentations(events, rounds, _SEGMENTATIONS):
+        for hypothesis in hypotheses(events, runs):
+            for skip in range(_STARTS):
+                for letters, marks in hypothesis.flows(skip):
+                    if letters[:bits] not in tried:
+                        tried.add(letters[:bits])
+                        reading = _Reading(letters, marks, hypothesis.score - skip)
+                        if odd := flow.rebuild(letters, modulus):
+                            yield odd, reading, 0
+                        if hypothesis.evidence > _EVIDENCE * bits and len(letters) >= bits:
+                            failed.append(reading)
+    for reading in sorted(failed, key=lambda reading: -reading.score)[: repair * _REPAIRS]:
+        if odd := flow.repair(reading.letters, modulus):
+            yield odd, reading, 1
+
+
+def _twos(
+    odd: int,
+    modulus: int,
+    letters: str,
+    reading: _Reading,
+    path: Path,
+    confirm: Callable[[int], bool] | None,
+) -> tuple[int | None, str]:
+    """The power of two in the secret, if it can be known, and from what."""
+    most = (modulus // odd).bit_length() - 1
+    if confirm:
+        return next(
+            (twos for twos in range(most + 1) if confirm(odd << twos)), None
+        ), "public values"
+    if most == 0:
+        return 0, "size"
+    true, read = flow.rounds_of(letters), flow.rounds_of(reading.letters)
+    wrong = [i for i, (a, b) in enumerate(zip(true, read, strict=False)) if len(a) != len(b)]
+    true = true[: wrong[1] if len(wrong) > 1 else len(read)]  # After two, they are out of step.
+    sides, halvings = np.array([it[0] == "A" for it in true]), np.array([len(it) for it in true])
+    events, marks = (
+        Events.of(path.states, len(true) // 8, len(path.states)),
+        reading.marks[: len(true) + 1],
+    )
+    twos, source = (
+        twos_by_cofactors(odd, modulus, sides, halvings, events.counts(marks)[:, 1:-1]),
+        "cofactors",
+    )
+    if twos is None:
+        twos, source = twos_by_vote(path, events, marks, sides, halvings, most), "count"
+    return None if twos is None or twos > most else twos, source

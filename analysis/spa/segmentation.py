@@ -1,98 +1,78 @@
-"""Cut a trace into the steps of a binary GCD: guess which events come once in each."""
+"""Cut a trace into the rounds of a binary GCD: guess which events come once in each.
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain, combinations, islice, pairwise, zip_longest
+A round is one subtraction and the halvings that follow it.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations, islice, pairwise, zip_longest
 
 import numpy as np
-from numpy.typing import NDArray
 
-from leaklab.analysis.spa.patterns import Times
+from leaklab.analysis.spa.events import Events, Times
 
-_LONG = 0.9  # The quantile of the durations that counts as a long step.
-_PAUSE = 4  # A gap this many times a long step's ends the computation.
-_CANDIDATES = 12  # Events of each size.
-_HALF, _QUARTER = (0.4, 0.55), (0.18, 0.3)  # Shares of the steps, around 1/2 and 1/4.
+_LONG = 0.9  # The share of the rounds that are shorter than a long one.
+_PAUSE = 4  # A gap this many times a long round's ends the computation.
+_PAIRED = 24  # Events whose unions are tried.
+_SHORT = 0.1  # A true round holds a subtraction, so even this share of them takes long.
 
-
-class EventTable:
-    """Distinct events, first those that were found most often: errors seldom repeat."""
-
-    def __init__(self, events: Sequence[Times]) -> None:
-        copies = Counter(event.tobytes() for event in events)
-        self.events = [np.frombuffer(key, np.int64) for key, _ in copies.most_common()]
-        self.copies = np.array([count for _, count in copies.most_common()])
-        by_size: dict[int, list[list[Times]]] = defaultdict(list)
-        for event in self.events:
-            families = by_size[len(event)]
-            family = next((old for old in families if _alternate(event, old[0])), None)
-            if family is None:
-                families.append(family := [])
-            family.append(event)
-        self._families = sorted(
-            chain.from_iterable(by_size.values()),
-            key=lambda family: -len(family) * sum(copies[event.tobytes()] for event in family),
-        )
-        self._times = np.concatenate([np.empty(0, np.int64), *self.events])
-        self._owner = np.repeat(np.arange(len(copies)), [len(event) for event in self.events])
-
-    def sized(self, low: float, high: float) -> list[Times]:
-        """The best events of a size in this range. Of those that alternate, one stands for all."""
-        fitting = (family[0] for family in self._families if low <= len(family[0]) < high)
-        return list(islice(fitting, _CANDIDATES))
-
-    def by_step(self, times: Times) -> NDArray[np.bool_]:
-        """Whether each event occurs up to each of the times, since the time before."""
-        widths = np.diff(times, prepend=-1, append=max(times[-1], self._times.max()))
-        seen = np.zeros((len(self.events), len(widths)), bool)
-        step = np.repeat(np.arange(len(widths)), widths)
-        reach = int(np.quantile(widths, _LONG))
-        for part in split_at_pauses(times):  # What ran long before a first step is no part of it.
-            end = times[part.start] + 1
-            step[end - widths[part.start] : max(end - reach, 0)] = len(times)
-        seen[self._owner, step[self._times]] = True
-        return seen[:, :-1]
+Runs = list[Times]
+"""For each run of the GCD in the trace, one time in each of its rounds."""
 
 
-def segmentations(table: EventTable, steps: range, guesses: int) -> Iterator[Times]:
-    """Times that might come once in each step, for a number of steps in the given range.
+def segmentations(events: Events, rounds: range, guesses: int, total: int = 0) -> Iterator[Runs]:
+    """Times that might come once in each round, in runs of so many rounds and `total` or more.
 
-    That is one event; or every other call of a routine that also shifts the cofactor; or, where
-    the compiler gave each side or each kind of step its own code, two or four events together.
-    There are up to `guesses` of each kind.
+    That is one event or, where each side has its own code, two together. There are up to `guesses`
+    of each kind.
     """
-
-    def sized(low: float, high: float) -> list[Times]:
-        return table.sized(low * steps.start, high * steps.stop)
-
+    ranked = [events.each[index] for index in np.argsort(-events.weights, kind="stable")]
+    total = max(total, rounds.start)
     kinds = (
-        sized(1, 1),
-        (_every_other(calls, phase) for calls in sized(2, 2) for phase in (1, 0)),
-        _unions(sized(*_HALF), 2, steps),
-        _unions(sized(*_QUARTER), 4, steps),
+        islice(filter(None, (_runs(times, rounds) for times in kind)), guesses)
+        for kind in (_varied(ranked, total), _unions(ranked, total, rounds))
     )
-    for rank in islice(zip_longest(*kinds), guesses):
-        yield from (times for times in rank if times is not None)
+    for rank in zip_longest(*kinds):
+        yield from filter(None, rank)
 
 
-def split_at_pauses(times: Times) -> list[slice]:
-    """The indices of the times, cut at each pause."""
+def _runs(times: Times, rounds: range) -> Runs:
     gaps = np.diff(times)
-    cuts = np.flatnonzero(gaps > _PAUSE * np.quantile(gaps, _LONG)) + 1
-    return [slice(*pair) for pair in pairwise([0, *cuts.tolist(), len(times)])]
+    cuts = np.flatnonzero(gaps > _PAUSE * np.sort(gaps)[int(_LONG * len(gaps))]) + 1
+    ends = pairwise([0, *cuts.tolist(), len(times)])
+    return [times[start:stop] for start, stop in ends if stop - start in rounds]
+
+
+def _varied(ranked: list[Times], fewest: int) -> list[Times]:
+    """Events of such a size. Those that alternate with better ones come after the others."""
+    families: dict[int, list[list[Times]]] = {}
+    order = []
+    for times in ranked:
+        if len(times) >= fewest:
+            known = families.setdefault(len(times), [])
+            family = next((old for old in known if _alternate(times, old[0])), None)
+            if family is None:
+                known.append(family := [])
+            order.append((len(family), times))
+            family.append(times)
+    return [times for _, times in sorted(order, key=lambda pair: pair[0])]
 
 
 def _alternate(a: Times, b: Times) -> bool:
-    return len(a) == len(b) and bool((a[:-1] < b[1:]).all() and (b[:-1] < a[1:]).all())
+    return bool((a[:-1] < b[1:]).all() and (b[:-1] < a[1:]).all())
 
 
-def _every_other(calls: Times, phase: int) -> Times:
-    return np.concatenate([calls[part][phase::2] for part in split_at_pauses(calls)])
+def _unions(ranked: list[Times], total: int, rounds: range) -> Iterator[Times]:
+    """The unions that are spaced most evenly."""
+    short = (times for times in _varied(ranked, total // 6) if _longest(times) < 0.7 * rounds.stop)
+    unions = []
+    for pair in combinations(islice(short, _PAIRED), 2):
+        times = np.sort(np.concatenate(pair))
+        if len(times) >= total:
+            gaps = np.sort(np.diff(times))
+            unions.append((gaps[int(_SHORT * len(gaps))] / gaps[int(_LONG * len(gaps))], times))
+    unions.sort(key=lambda union: -union[0])
+    yield from (times for _, times in unions)
 
 
-def _unions(events: list[Times], parts: int, steps: range) -> Iterator[Times]:
-    """The unions that are spaced most evenly: a missing kind of step leaves holes."""
-    groups = (group for group in combinations(events, parts) if sum(map(len, group)) in steps)
-    unions = [np.sort(np.concatenate(group)) for group in groups]
-    unions.sort(key=lambda times: np.log1p(np.diff(times)).std())
-    yield from unions[: _CANDIDATES // 2]
+def _longest(times: Times) -> int:
+    return max(map(len, _runs(times, range(len(times) + 1))))

@@ -1,131 +1,173 @@
-"""Count the twos in the secret, which are the halvings before the first subtraction, by a vote.
+"""Count the twos in the secret, which are the halvings before the first subtraction.
 
-A hypothesis's own times will not do. They may mark the loop's test, which runs once more than its
-body, or miss the first step, which other code leads to. So every pattern is lined up with the
-flow that follows, and those that fit vote on how often they ran before it.
+The known rounds show what a halving looks like. Its waveform is then counted before the first of
+them. The count stands only if nothing else there looks like a halving.
 """
 
-import re
-from collections import defaultdict
-from itertools import product
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy import signal
 
-from leaklab.analysis.spa.events import Learner
-from leaklab.analysis.spa.patterns import Pattern, Samples, Times, windows
+from leaklab.analysis.signal.matching import Matcher
+from leaklab.analysis.spa.events import Counts, Events, Times
+from leaklab.analysis.spa.paths import Path, Samples
 
-_STEPS = 96  # Enough to line up with, once the secret's side has begun to change.
-_COVERAGE = 0.4  # More of a step than the loop's test takes.
-_MAJORITY = 3  # The winner weighs so many times as much as all other counts together,
-_VOTERS = 3  # and has patterns of so many lengths.
-_TURNS = 3  # The shortest steps without a subtraction, which stand for one turn of the loop.
-_ALIGNED = 0.8  # The correlation of a pattern's gaps with the subtractions, over two offsets.
-_ONSET = 0.6  # The share of the strongest correlation at which a gap counts as lengthened.
-_USUAL_GAPS = 12  # The commonest, at which a missed match is sought.
-_FAINT = 0.7  # This share of a pattern's usual correlation may be a match that was missed.
-
-
-def twos_by_vote(learner: Learner, flow: str, times: Times) -> int | None:
-    """How many halvings precede a flow that starts with B, or None if that is unclear.
-
-    `times` says roughly when each step of the flow ran.
-    """
-    flow = flow[: min(flow.find("A") + _STEPS, len(times))]
-    subtracts = np.array([step != "." for step in flow])
-    secret = np.array([i for run in re.finditer(r"A\.*", flow) for i in range(*run.span())], int)
-    plain = secret[~subtracts[secret]]
-    if len(plain) < _TURNS:
-        return None
-    shortest = plain[np.argsort(times[plain] - times[plain - 1], kind="stable")[:_TURNS]]
-    turns = [(int(times[step - 1]), int(times[step])) for step in shortest]
-    learner.learn_loop(*turns[learner.rounds % len(turns)])
-    votes = defaultdict(list)
-    for pattern, steps in product(learner.patterns, [np.arange(len(flow)), secret]):
-        if (count := _vote(learner.trace, pattern, steps, subtracts, times)) is not None:
-            votes[count].append(pattern)
-    cover = {count: _coverage(voters, turns) for count, voters in votes.items()}
-    weight = {count: cover[count] * len(voters) for count, voters in votes.items()}
-    for count, voters in votes.items():
-        clear = weight[count] >= _MAJORITY * (sum(weight.values()) - weight[count])
-        if clear and cover[count] >= _COVERAGE and len({it.length for it in voters}) >= _VOTERS:
-            return count
-    return None
+_ROUNDS = 40  # Of the secret's side. In the first, the numbers are about as long as at the start.
+_FEWEST = 16
+_EXACT = 0.9  # The share of them in which a count must follow from the halvings.
+_PLACES = 4  # In a halving, around which a waveform is taken.
+_FOREIGN = 24  # Cycles of code that the loop never runs, which show that it had not yet begun.
+_SHORTEST = 24  # Cycles that can be told by their waveform.
+_AGREE = 0.35  # Halvings run the same code where they vary by less than this beyond the noise.
+_COVER = 0.4  # More of a halving than the loop's test takes.
+# Shares of a waveform's usual correlation: it ran, it probably did, and it may have.
+_SAME, _LIKELY, _ALIKE = 0.8, 0.63, 0.55
+_LOOPS = 0.7  # A stretch that repeats so well is a loop.
+_FASTEST = 4  # Cycles in a turn of one.
+_LONGER = 1.12  # A gap between two halvings that holds more than they do.
 
 
-def _vote(
-    trace: Samples, pattern: Pattern, steps: Times, subtracts: NDArray[np.bool_], times: Times
+class _Vote(NamedTuple):
+    twos: int
+    every: bool
+    """Whether the waveform is of every halving, or of those that follow no subtraction."""
+    cover: float
+    """Its share of a halving."""
+    doubt: float
+    """The likeness of what it did not count."""
+
+
+class _Rounds(NamedTuple):
+    states: NDArray[np.int32]
+    marks: Times
+    own: Times
+    """The rounds of the secret's side, with their `halvings`."""
+    halvings: Counts
+    turn: float
+    """The cycles that one more halving takes."""
+
+
+def began_before(path: Path, marks: Times) -> bool:
+    """Whether the trace shows other code than the loop's before the first of these rounds."""
+    in_loop = np.bincount(path.states[marks[0] : marks[-1]], minlength=path.states.max() + 1)
+    return np.count_nonzero(in_loop[path.states[: marks[0]]] == 0) >= _FOREIGN
+
+
+def twos_by_vote(
+    path: Path, events: Events, marks: Times, sides: NDArray[np.bool_], halvings: Counts, most: int
 ) -> int | None:
-    """If a pattern runs once or twice in just these steps, in how many it ran before them."""
-    starts = pattern.starts
-    first, last = np.searchsorted(starts, times[steps[[0, -1]]])
-    calls = round(int(last - first) / (len(steps) - 1))
-    if calls not in (1, 2) or abs(last - first - calls * (len(steps) - 1)) > calls:
+    """How many halvings precede the rounds at `marks`, up to `most`, or None if that is unclear."""
+    own = np.flatnonzero(sides)[:_ROUNDS]
+    if len(own) < _FEWEST or not {1, 2} <= set(halvings[own]):
         return None
-    offset = _align(starts, int(first), calls, np.diff(np.cumsum(subtracts)[steps]) > 0)
-    if offset is None:
-        return None
-    known = starts[offset:][: calls * len(steps)]
-    earlier = _gaps_in_loop(np.diff(starts[: offset + 1]), np.diff(known))
-    if earlier is None or earlier % calls:
-        return None
-    if _missed_before(trace, int(starts[offset - earlier]), known, pattern.length):
-        return None
-    return earlier // calls
+    votes = list(_votes(path, events, marks[: own[-1] + 2], own, halvings[own], most))
+    votes = [vote for vote in votes if vote.cover > _COVER]
+    # A loop's test runs once more than its body, and the way back to its top once less.
+    votes = [vote for vote in votes if vote.every] or votes
+    twos = min((vote.twos for vote in votes if vote.doubt < _ALIKE), default=None)
+    if twos is None or twos == most:
+        return twos
+    contested = any(vote.doubt > _LIKELY and vote.twos >= twos for vote in votes)
+    return twos if began_before(path, marks) and not contested else None
 
 
-def _align(starts: Times, about: int, calls: int, subtracted: NDArray[np.bool_]) -> int | None:
-    """The index of the first step's first call, found by the gaps that subtractions lengthen."""
-    gaps = np.diff(starts, prepend=starts[0])
-    offsets = np.arange(max(about - 2 * calls, 0), about + 2 * calls)
-    before = gaps.take(offsets[:, None] + calls * np.arange(1, len(subtracted) + 1), mode="clip")
-    fit = _correlation(np.log1p(before), subtracted)
-    if np.linalg.norm(np.sort(fit.clip(0))[-2:]) < _ALIGNED:
-        return None
-    # A subtraction comes before its halving, so it lies in the first gap that it lengthens.
-    return int(offsets[np.argmax(fit > _ONSET * fit.max())])
+def _votes(
+    path: Path, events: Events, marks: Times, own: Times, halvings: Counts, most: int
+) -> Iterator[_Vote]:
+    turn, shortest = np.polyfit(halvings - 1, np.diff(marks)[own], 1)
+    if turn < _SHORTEST:
+        return
+    start = max(int(marks[0] - (most + 1) * turn - shortest), 0)
+    calls, _ = per_halving(events.counts(marks)[:, 1 + own], halvings)
+    matcher = Matcher(path.trace[start : marks[-1] + int(turn)])
+    for place in np.argsort(-events.weights * calls)[: min(_PLACES, np.count_nonzero(calls))]:
+        times = events.each[place]
+        times = times[np.isin(np.searchsorted(marks, times, "right") - 1, own)]
+        # The routine may run a second time in each halving, for the cofactor.
+        for stride in {calls[place], calls[place] // (2 - calls[place] % 2)}:
+            template = _waveform(path.trace, times[stride // 2 :: stride], int(turn))
+            if len(template) >= _SHORTEST:
+                likeness = matcher.correlation(template)
+                looping = _looping(path.trace[start : marks[0] + len(template)], template)
+                rounds = _Rounds(path.states[start:], marks - start, own, halvings, turn)
+                if vote := _vote(likeness, looping, len(template), rounds):
+                    yield vote
 
 
-def _gaps_in_loop(gaps: Times, usual: Times) -> int | None:
-    """How many of the gaps, from the last backwards, are the loop's. None if one is doubtful.
+def per_halving(counts: Counts, halvings: Counts) -> tuple[Counts, NDArray[np.bool_]]:
+    """What a halving adds to each row, or 0, and whether a round's first does so too."""
+    once, twice = (np.median(counts[:, halvings == k], axis=1).astype(np.int64) for k in (1, 2))
+    calls = twice - once
+    right = (counts == once[:, None] + calls[:, None] * (halvings - 1)).mean(axis=1)
+    return calls * ((right >= _EXACT) & (calls > 0) & ((once == calls) | (once == 0))), once > 0
 
-    The last holds a subtraction, whose length varies. The others repeat to the cycle.
+
+def _waveform(trace: Samples, times: Times, reach: int) -> Samples:
+    """The mean of the stretch around these times in which all run the same code."""
+    rows = trace.take(times[:, None] + np.arange(-reach, reach), mode="clip")
+    variance = rows.var(axis=0)
+    noise = np.quantile(variance, 0.1)
+    gain = np.cumsum(noise + _AGREE * (1 - noise) - variance)
+    first, stop = int(gain[:reach].argmin()) + 1, reach + int(gain[reach - 1 :].argmax())
+    return np.asarray(rows[:, first:stop][:, :reach].mean(axis=0))
+
+
+def _looping(trace: Samples, template: Samples) -> Samples:
+    """How well the stretch from each cycle on repeats at the period of the template's word loop.
+
+    A copy of that loop at another address can have another waveform, but hardly another period.
     """
-    for count, gap in enumerate(gaps[::-1]):
-        if gap > 2 * usual.max():
-            return count
-        if (gap < usual.min()) if count == 0 else abs(usual - gap).min() > 1:
-            return None
-    return len(gaps)
+    length, found = len(template), np.zeros(len(trace), np.float32)
+    lags = np.arange(_FASTEST, length // 4 + 1)
+    fits = np.array([np.corrcoef(template[lag:], template[:-lag])[0, 1] for lag in lags])
+    if len(fits) and fits.max() > _ALIKE:
+        period = int(lags[np.argmax(fits > 0.85 * fits.max())])
+        rows = sliding_window_view(trace, length)[:, length // 8 : -length // 8]
+        rows = rows - rows.mean(axis=1, keepdims=True)
+        early, late = rows[:, :-period], rows[:, period:]
+        found[: len(rows)] = (
+            (early * late).sum(axis=1) / (early**2 + late**2 + 1e-9).sum(axis=1) * 2
+        )
+    return found
 
 
-def _missed_before(trace: Samples, start: int, known: Times, length: int) -> bool:
-    """Whether the pattern, or its end, seems to have run once more, a usual gap earlier."""
-    examples = windows(trace, known, length)
-    gaps, counts = np.unique(np.diff(known), return_counts=True)
-    suspects = windows(trace, start - gaps[np.argsort(-counts)[:_USUAL_GAPS]], length)
-    for part in (slice(None), slice(length // 2, None)):
-        template = examples[:, part].mean(axis=0)
-        usual = np.median(_correlation(examples[:, part], template))
-        if _correlation(suspects[:, part], template).max() > _FAINT * usual:
-            return True
-    return False
-
-
-def _correlation(rows: NDArray[Any], other: NDArray[Any]) -> NDArray[np.float64]:
-    rows, other = rows - rows.mean(axis=1, keepdims=True), other - other.mean()
-    return np.asarray(rows @ other / (np.linalg.norm(rows, axis=1) * np.linalg.norm(other) + 1e-9))
-
-
-def _coverage(patterns: list[Pattern], turns: list[tuple[int, int]]) -> float:
-    """The share of a short plain step that the patterns cover."""
-    shares = []
-    for turn in turns:
-        cycles = np.arange(*turn)
-        covered = np.zeros(len(cycles), bool)
-        for pattern in patterns:
-            latest = np.searchsorted(pattern.starts, cycles, "right") - 1
-            covered |= (latest >= 0) & (cycles - pattern.starts[latest] < pattern.length)
-        shares.append(covered.mean())
-    return float(np.median(shares))
+def _vote(likeness: Samples, looping: Samples, length: int, rounds: _Rounds) -> _Vote | None:
+    states, marks, own, halvings, turn = rounds
+    peaks = signal.find_peaks(np.append(-1, likeness), distance=0.75 * length)[0] - 1
+    likeness = likeness / np.median(np.sort(likeness[peaks])[-halvings.sum() // 2 :])
+    found = peaks[likeness[peaks] > _SAME]
+    before = np.searchsorted(found + length // 2, marks)
+    (calls,), (every,) = per_halving(np.diff(before)[None, own], halvings)
+    if not calls:
+        return None
+    # A round's mark may come after its first halving. A subtraction then delays the one before it.
+    last = before[own[halvings > 2] + 1] - 1
+    late = (
+        every and len(last) and np.quantile(found[last] - found[last - calls], 0.3) > _LONGER * turn
+    )
+    twos, odd = divmod(int(before[0]) - calls * bool(late), int(calls))
+    if odd or twos < 0:
+        return None
+    counted, in_rounds = np.zeros((2, marks[-1]), bool)
+    for at in found:
+        counted[at : at + length] = True
+    for index in own:
+        in_rounds[marks[index] : marks[index + 1]] = True
+    # What those rounds run mostly outside their halvings, such as the subtraction, is no halving.
+    other, halving = (
+        np.bincount(states[: marks[-1]][in_rounds & it], minlength=states.max() + 1)
+        for it in (~counted, counted)
+    )
+    known = (other > 4 * halving + 4)[states[: marks[-1]]]
+    stop = max(marks[0] - length // 2, 0)
+    counted_share, known_share = (
+        np.convolve(it[: stop + length], np.ones(length), "valid")[:stop] / length
+        for it in (counted, known)
+    )
+    alike = np.maximum(likeness[:stop], _ALIKE * (looping[:stop] > _LOOPS))
+    doubt = alike.max(initial=0, where=(counted_share < 1 / 8) & (known_share < 0.6))
+    return _Vote(twos, bool(every), calls * length / turn, doubt)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from leaklab.analysis.spa.failure import Failure, Listener, unheard
 from leaklab.analysis.spa.secret import Recovery
 from leaklab.campaigns.api import stores
 from leaklab.campaigns.api.shown import Rows, T
@@ -28,10 +29,22 @@ if TYPE_CHECKING:
 
 
 class Secrets(Rows[T | None]):
-    """What each trace gave away, or None."""
+    """What each trace gave away, or None. `failures` then says why, by the trace's number."""
 
-    def __init__(self, found: Sequence[T | None], rows: list[dict[str, Any]], how: str) -> None:
-        lines = [f"trace {k}: {row['secret'] or 'not recovered'}" for k, row in enumerate(rows)]
+    def __init__(
+        self,
+        found: Sequence[T | None],
+        rows: list[dict[str, Any]],
+        how: str,
+        failures: Sequence[Failure] = (),
+    ) -> None:
+        failed = (index for index, it in enumerate(found) if not it)
+        self.failures = dict(zip(failed, failures, strict=False))
+        lines = []
+        for index, row in enumerate(rows):
+            failure = self.failures.get(index)
+            row["failure"] = failure and failure.to_json()
+            lines.append(f"trace {index}: {row['secret'] or failure or 'not recovered'}")
         total = f"Recovered {sum(map(bool, found))} of {len(found)}, {how}."
         super().__init__(found, rows, [*lines, total], total)
 
@@ -39,17 +52,15 @@ class Secrets(Rows[T | None]):
 class Recoveries(Secrets[Recovery]):
     store: Store
 
-    def plot(self) -> "Plot | None":
-        """The first recovered trace with its operations marked, if there is one."""
-        from leaklab.campaigns.report.spa import recovery_plot
+    def plot(self) -> "Plot":
+        """The first recovered trace with its operations, or else what was found in the first."""
+        from leaklab.campaigns.report.spa import failure_plot, recovery_plot
 
-        about = self.store.metadata
-        for index, recovery in enumerate(self):
-            if recovery:
-                name = about.name or self.store.path.name
-                title = f"{name}, trace {index}, {ORIGIN_WORDS[about.origin]}"
-                return recovery_plot(self.store.trace(index), recovery, title)
-        return None
+        about, index = self.store.metadata, next((k for k, it in enumerate(self) if it), 0)
+        title = f"{about.name or self.store.path.name}, trace {index}, {ORIGIN_WORDS[about.origin]}"
+        if recovery := self[index]:
+            return recovery_plot(self.store.trace(index), recovery, title)
+        return failure_plot(self.store.trace(index), self.failures[index], title)
 
 
 def attack_spa(
@@ -75,21 +86,23 @@ def attack_spa(
         check_picture(plot)
     store = stores.screened(store, prepare, progress, traces)
     m = modulus_of(store, modulus)
-    found = spa.recover_secrets(
-        store, m, traces=traces, samples_per_cycle=samples_per_cycle, progress=progress
-    )
+    outcomes = spa.attack_secrets(store, m, traces, samples_per_cycle, progress)
+    found = [it if isinstance(it, Recovery) else None for it in outcomes]
     rows = [
         {
             "secret": it and f"{it.secret:x}",
             "steps": it and len(it.flow),
             "corrections": it and it.corrections,
+            "twos_from": it and it.twos_from,
+            "samples_per_cycle": outcome.samples_per_cycle,
         }
-        for it in found
+        for it, outcome in zip(found, outcomes, strict=True)
     ]
-    result = Recoveries(found, rows, f"modulo {modulus_name(m)}")
+    failures = [it for it in outcomes if isinstance(it, Failure)]
+    result = Recoveries(found, rows, f"modulo {modulus_name(m)}", failures)
     result.store = store
-    if plot and (figure := result.plot()):
-        figure.save(plot)
+    if plot:
+        result.plot().save(plot)
     return result
 
 
@@ -102,8 +115,9 @@ def attack_ecdsa(
     samples_per_cycle: int | None = None,
     prepare: Steps = None,
     progress: Progress = quiet,
+    failed: Listener = unheard,
 ) -> int | None:
-    """The private key, confirmed by the public one, or None.
+    """The private key, confirmed by the public one, or None. Then `failed` is called with why.
 
     It comes from one nonce's inversion, or from the starts of up to `traces` of them.
 
@@ -121,6 +135,7 @@ def attack_ecdsa(
         traces=traces,
         samples_per_cycle=samples_per_cycle,
         progress=progress,
+        failed=failed,
     )
 
 
@@ -142,6 +157,7 @@ def attack_rsa(
     """
     check_counts(samples_per_cycle=samples_per_cycle)
     public, e = numbers(modulus, "modulus"), number(exponent, "exponent")
+    failures: list[Failure] = []
     found = spa.recover_rsa_factors(
         stores.screened(store, prepare, progress, traces),
         public,
@@ -149,9 +165,10 @@ def attack_rsa(
         traces=traces,
         samples_per_cycle=samples_per_cycle,
         progress=progress,
+        failed=failures.append,
     )
     rows = [{"secret": it and f"{it[0]:x}", "cofactor": it and f"{it[1]:x}"} for it in found]
-    return Secrets(found, rows, "as the smaller factor of n")
+    return Secrets(found, rows, "as the smaller factor of n", failures)
 
 
 def _point(given: tuple[Number, Number] | str) -> tuple[int, int]:

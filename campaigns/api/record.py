@@ -53,6 +53,7 @@ def record(
     fault: str | Iterable[str] | None = None,
     model: Location | None = None,
     noise: float | None = None,
+    effect: str | Iterable[str] | None = None,
     progress: Progress = quiet,
 ) -> Recorded:
     """Record power traces into the store `out`: `leaklab capture`.
@@ -67,7 +68,8 @@ def record(
     secrets, faults = tuple(numbers(value)), tuple(several(fault)) or None
     if random + bool(secrets) + (fixed is not None) > 1:
         raise LeaklabError("Choose one of --random, --value and --fixed.")
-    instrument = Instrument(scope, str(model) if model else None, noise, kit, faults, serial)
+    bench, effects = str(model) if model else None, tuple(several(effect)) or None
+    instrument = Instrument(scope, bench, noise, kit, faults, serial, effects=effects)
     settings = CaptureSettings(*bounds(window), samples_per_cycle, gain, retries, keep_clipped)
     loaded = instrument.load(
         target,

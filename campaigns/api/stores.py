@@ -231,8 +231,8 @@ def prepare(
 ) -> Store:
     """The traces after `steps`: computed as they are read, or as the store `out`, with `out`.png.
 
-    The steps are select and drop, crop, lowpass, highpass, bandpass, bandstop, resample, decimate
-    and product. Every analysis also takes them as `prepare`.
+    The steps are select and drop, crop, lowpass, highpass, bandpass, bandstop, resample, decimate,
+    clock and product. Every analysis also takes them as `prepare`.
 
     >>> leaklab.prepare(aes, ["drop=0:50", "crop=10:30", "decimate=2"]).samples.shape
     (150, 10)

@@ -4,7 +4,8 @@ import importlib
 from collections.abc import Callable, Sequence
 
 from leaklab.analysis.spa import ecdsa, rsa
-from leaklab.analysis.spa.secret import Recovery, recover
+from leaklab.analysis.spa.failure import Failure, Listener, unheard
+from leaklab.analysis.spa.secret import Recovery, attack
 from leaklab.capture.store import Store
 from leaklab.capture.traces import first_traces, modulus_of, numbers, rate_of
 from leaklab.targets.operations import Values
@@ -25,8 +26,19 @@ def recover_secrets(
     progress: Progress = quiet,
 ) -> list[Recovery | None]:
     """The input of the binary GCD in each trace, from that trace alone; None where that fails."""
+    found = attack_secrets(store, modulus, traces, samples_per_cycle, progress)
+    return [it if isinstance(it, Recovery) else None for it in found]
+
+
+def attack_secrets(
+    store: Store,
+    modulus: str | int | None,
+    traces: int | None,
+    samples_per_cycle: int | None,
+    progress: Progress,
+) -> list[Recovery | Failure]:
     m, rate = modulus_of(store, modulus), rate_of(store, samples_per_cycle)
-    return [recover(store.trace(i), m, rate) for i in first_traces(store, traces, progress)]
+    return [attack(store.trace(i), m, rate) for i in first_traces(store, traces, progress)]
 
 
 def recover_ecdsa_key(
@@ -37,6 +49,7 @@ def recover_ecdsa_key(
     traces: int = SIGNATURES,
     samples_per_cycle: int | None = None,
     progress: Progress = quiet,
+    failed: Listener = unheard,
 ) -> int | None:
     """The private key, from the first trace alone or else from the starts of the first `traces`.
 
@@ -51,13 +64,13 @@ def recover_ecdsa_key(
     is_key = key_test(curve, public_key or curve.multiple(values[0]["d"]))
     if len(values) == 1 or store.metadata.settings.stop_cycle is None:
         progress(0, "Reading the first signature's inversion")
-        key = ecdsa.key_from_trace(store.trace(0), signatures[0], curve.order, is_key, rate)
+        key = ecdsa.key_from_trace(store.trace(0), signatures[0], curve.order, is_key, rate, failed)
         if key is not None or len(values) == 1:
             return key
     require_lattice()
     progress(0.5, f"Reading the starts of {len(values)} inversions")
     starts = [store.trace(index) for index in range(len(values))]
-    return ecdsa.key_from_starts(starts, signatures, curve.order, is_key, rate)
+    return ecdsa.key_from_starts(starts, signatures, curve.order, is_key, rate, failed)
 
 
 def recover_rsa_factors(
@@ -68,6 +81,7 @@ def recover_rsa_factors(
     traces: int | None = None,
     samples_per_cycle: int | None = None,
     progress: Progress = quiet,
+    failed: Listener = unheard,
 ) -> list[tuple[int, int] | None]:
     """The factors of each trace's public modulus, smaller first; None where that fails.
 
@@ -84,6 +98,7 @@ def recover_rsa_factors(
             moduli[index] if moduli else rsa_modulus(numbers(store, index)),
             exponent,
             rate,
+            failed,
         )
         for index in first_traces(store, traces, progress)
     ]

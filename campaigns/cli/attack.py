@@ -1,8 +1,7 @@
 """`leaklab attack`: from traces to secrets."""
 
-import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -10,6 +9,9 @@ from typer import Argument, Option
 from leaklab.campaigns import api
 from leaklab.campaigns.cli import options
 from leaklab.campaigns.cli.output import call, print_json, show
+
+if TYPE_CHECKING:
+    from leaklab.analysis.spa.failure import Failure
 
 app = typer.Typer()
 attack = typer.Typer(help="Recover secrets from traces.", no_args_is_help=True)
@@ -24,7 +26,14 @@ StoredModulus = Annotated[
     ),
 ]
 FirstTraces = Annotated[int | None, Option(help="Only the first so many.", show_default="all")]
-Rate = Annotated[int | None, Option(min=1, show_default="the store's, else found from the trace")]
+Rate = Annotated[
+    int | None,
+    Option(
+        min=1,
+        help="If sampling was locked to the core's clock.",
+        show_default="the store's, else the clock is recovered",
+    ),
+]
 
 
 @attack.command()
@@ -34,7 +43,7 @@ def spa(
     traces: FirstTraces = None,
     samples_per_cycle: Rate = None,
     plot: Annotated[
-        Path | None, Option(help="Draw the first recovered trace: a .png, .svg or .pdf file.")
+        Path | None, Option(help="Draw what was found: a .png, .svg or .pdf file.")
     ] = None,
     prepare: options.Prepare = None,
     as_json: options.Json = False,
@@ -43,10 +52,7 @@ def spa(
 
     As STORE, the word cwtraces stands for NewAE's measured trace in the package of that name.
     """
-    found = call(api.attacks.attack_spa, locals())
-    show(found, as_json)
-    if plot and not any(found):
-        print("There are no operations to plot.", file=sys.stderr)
+    show(call(api.attacks.attack_spa, locals()), as_json)
 
 
 @attack.command()
@@ -63,11 +69,13 @@ def ecdsa(
     as_json: options.Json = False,
 ) -> None:
     """Recover an ECDSA key from one nonce's inversion, or from the starts of several."""
-    key = call(api.attacks.attack_ecdsa, locals())
+    given, failures = dict(locals()), list["Failure"]()
+    key = call(api.attacks.attack_ecdsa, given | {"failed": failures.append})
     if as_json:
-        print_json({"secret": key and f"{key:x}"})
+        failure = None if key else failures[-1].to_json()
+        print_json({"secret": key and f"{key:x}", "failure": failure})
     else:
-        print(f"{key:x}\nThe public key confirms it." if key else "The key was not recovered.")
+        print(f"{key:x}\nThe public key confirms it." if key else f"The key was {failures[-1]}")
 
 
 @attack.command()

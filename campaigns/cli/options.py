@@ -64,7 +64,7 @@ Baseline = Annotated[
 STEP_HELP = (
     "select= or drop=, with 3,10:20 or score>0.8 or bad; crop=A:B; lowpass= or highpass=F; "
     "bandpass= or bandstop=F:G, as shares of the sample rate; resample=2/3; decimate=N; "
-    "product=A:B,C:D."
+    "clock, to undo a scope that was not locked to it; product=A:B,C:D."
 )
 Prepare = Annotated[
     list[str] | None, Option(metavar="STEP", help=f"Do this first; may be repeated. {STEP_HELP}")

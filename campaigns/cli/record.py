@@ -77,6 +77,14 @@ def capture(
     fault: Faults = None,
     model: options.Model = None,
     noise: options.Noise = None,
+    effect: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=VALUE",
+            help="An effect of a real bench, simulated: adc=4.24, drift=0.01, jitter=0.02, "
+            "bandwidth=0.5, trigger=20, hum=30 or interrupt=7000. Repeat it for more.",
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Record power traces into a store: simulated, on the virtual bench, or on a ChipWhisperer."""

@@ -9,6 +9,7 @@ from leaklab.campaigns.stored.classes import Classes
 from leaklab.campaigns.stored.views import View
 from leaklab.capture.provenance import CLIPPED, SECRET_NUMBER
 from leaklab.capture.sources.chipwhisperer.kits import KITS
+from leaklab.capture.sources.effects import blurring_of
 from leaklab.capture.store import Store
 
 _DISCARDED = 0.1  # Of the traces: as much as the positive control lets a rail cut off.
@@ -31,6 +32,12 @@ def capture_gaps(store: Store, split: Classes) -> Iterator[str]:
         yield (
             f"{retries['clipping']:,} captures clipped and were taken again, so the traces lack "
             "their extremes. Capture again with less gain."
+        )
+    if blurring := blurring_of(store.metadata.effects):
+        yield (
+            f"The traces were simulated with the effects {', '.join(blurring)}. Those spread a "
+            "leak over several samples, which the positive control does not measure. For a pass, "
+            "capture without them."
         )
     if store.metadata.settings.scope in KITS and _only_noise(store):
         yield (

@@ -28,7 +28,8 @@ def timing(store: Store, labels: NDArray[np.int8]) -> Timing:
     for step in reversed(store.metadata.preparation):  # It may have dropped or cut the odd run.
         durations |= Counter(step.cycles)
         lengths = Counter(step.lengths) or lengths
-    if len(lengths) > 1 and len(durations) <= 1:
+    # A simulated bench's effects change the lengths, but not the cycles that were counted.
+    if len(lengths) > 1 and len(durations) <= 1 and not (durations and store.metadata.effects):
         unit, durations = "samples", lengths
     if damaged.any():
         gaps.append(

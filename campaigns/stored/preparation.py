@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from leaklab.analysis.signal.clock import FEWEST_CYCLES, RATES, find_lines
 from leaklab.analysis.statistics.welch import FALSE_ALARM_RATE
 from leaklab.analysis.statistics.wording import named
 from leaklab.campaigns.stored.classes import find_classes
@@ -22,6 +23,7 @@ from leaklab.campaigns.stored.faults import KINDS, clipped, fault_warnings, faul
 from leaklab.campaigns.stored.intermediates import Intermediate
 from leaklab.campaigns.stored.scan import checked_window
 from leaklab.campaigns.stored.views import (
+    Clocked,
     Cropped,
     Filtered,
     Multiplied,
@@ -37,6 +39,7 @@ from leaklab.targets.support.errors import LeaklabError, choice
 from leaklab.targets.support.progress import Share, quiet
 
 MAX_PRODUCTS = 1 << 20
+_CLOCK_TRACES = 4  # In which a clock is sought.
 
 _COMPARISONS = {
     "==": operator.eq,
@@ -68,6 +71,8 @@ def prepare(
         doubts: list[str] = []
         if isinstance(view, Selected) and not re.fullmatch(_RANGES, argument):
             doubts += _bias(view, source, classes, text)
+        if isinstance(view, Clocked):
+            doubts += _lost_clock(view)
         if number == len(parsed) and recorded(view) is not view:
             doubts += _smoothed_faults(recorded(view), progress)
         step = PreparationStep(step=text, message=message, doubts=tuple(doubts), **extremes(store))
@@ -170,6 +175,39 @@ def _filter(store: Store, name: str, argument: str, progress: Share) -> tuple[Vi
     return view, f"The step {name}={argument} {effect}. A leak in what it removed does not show."
 
 
+def _clock(store: Store, name: str, argument: str, progress: Share) -> tuple[View, str]:
+    kept, _, rough = (it.strip() for it in argument.partition("@"))
+    if kept and not (kept.isdecimal() and 1 <= int(kept) <= RATES[1]):
+        raise ValueError(f"it takes 1 to {RATES[1]} samples to keep in a cycle, as in clock=4@8.5")
+    about = float(_ratio(rough)) if rough else None
+    if about and not RATES[0] <= about <= RATES[1]:
+        raise ValueError(f"a clock is found at {RATES[0]} to {RATES[1]} samples a cycle")
+    found = (find_lines(store.trace(row), about) for row in range(len(store))[:_CLOCK_TRACES])
+    firsts = (lines[0] for lines in found if lines and (about or lines[0].convincing))
+    if not (line := next(firsts, None)) or store.shortest < FEWEST_CYCLES * line.period / 2:
+        raise ValueError(
+            f"no clock was found. Every trace needs {FEWEST_CYCLES} cycles of 2.5 to 100 samples. "
+            "If you know that number roughly, give it, as in clock=@8.5"
+        )
+    rate = int(kept or round(line.period))
+    view = Clocked(store, line, rate, progress)
+    view.provenance["settings"] = view.provenance.get("settings", {}) | {"samples_per_cycle": rate}
+    view.provenance.pop("model", None)
+    _forget_path(view)
+    return view, (
+        f"The step clock found {line.period:.4g} samples in a cycle, and took {rate} from each. "
+        f"The shortest trace keeps {view.shortest // rate:,} cycles."
+    )
+
+
+def _lost_clock(view: Clocked) -> Iterator[str]:
+    if view.unclear.any():
+        yield (
+            f"The clock was hard to follow in {named('trace', view.unclear)}, so cycles may have "
+            "slipped and spread a leak. Capture with more bandwidth, or locked to the clock."
+        )
+
+
 def _product(store: Store, name: str, spans: str, progress: Share) -> tuple[View, str]:
     pairs = _pairs(spans)
     if pairs.max() >= store.shortest:
@@ -189,6 +227,7 @@ _STEPS: dict[str, Callable[[Store, str, str, Share], tuple[View, str]]] = {
     "crop": _crop,
     **dict.fromkeys(["lowpass", "highpass", "bandpass", "bandstop"], _filter),
     **dict.fromkeys(["resample", "decimate"], _filter),
+    "clock": _clock,
     "product": _product,
 }
 

@@ -39,8 +39,9 @@ class Screening:
         self._repeats = np.zeros(len(store), np.bool_)
         compared = min(store.shortest, _READ_SAMPLES)
         self._compared = slice(0, compared, 1 + compared // _FINGERPRINT)
-        # The simulator has known rails and nothing but steady noise, so there is nothing to find.
-        self._model = store.metadata.model if store.metadata.origin == "simulated" else None
+        # The simulator has known rails and nothing but steady noise, unless it had effects.
+        about = store.metadata
+        self._model = about.model if about.origin == "simulated" and not about.effects else None
 
     @property
     def instrument(self) -> Instrument:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from leaklab.analysis.signal.clock import Line
 from leaklab.analysis.signal.filters import Filter
 from leaklab.campaigns.stored.scan import Window
 from leaklab.capture.provenance import Provenance
 from leaklab.capture.store import Store
 from leaklab.targets.support.errors import LeaklabError
+from leaklab.targets.support.progress import Share, quiet
 
 
 class View(Store):
@@ -167,6 +169,40 @@ class Filtered(_Computed):
         for at in range(0, len(ends), step):
             given = parent.read(start + at, min(start + at + step, stop), (max(0, first), ends[at]))
             samples[at : at + step] = self._filter.apply(given, *window)
+        return samples
+
+
+class Clocked(_Computed):
+    """Each trace at `rate` samples in each cycle of its own clock.
+
+    Making it follows every trace's clock once. Traces of one length are cut to one length again,
+    so that drift does not look like a difference in their running time.
+    """
+
+    def __init__(self, parent: Store, line: Line, rate: int, progress: Share = quiet) -> None:
+        super().__init__(parent)
+        self._line, self._rate = line, rate
+        firsts = [line.follow(parent.trace(row))[0].edges[0] for row in range(len(self))[:16]]
+        turn = np.angle(np.exp(2j * np.pi * np.array(firsts) / line.period).mean()) / (2 * np.pi)
+        self._start = (turn % 1 - 1) * line.period
+        self._lengths, self.unclear = np.zeros(len(self), np.int64), np.zeros(len(self), np.bool_)
+        for row in range(len(self)):
+            clock, clear = line.follow(parent.trace(row))
+            self._lengths[row] = rate * (len(clock.starting_near(self._start).edges) - 1)
+            self.unclear[row] = not clear
+            progress((row + 1) / len(self))
+        if parent.shortest == parent.longest:
+            self._lengths[:] = self._lengths.min()
+        self.shortest, self.longest = int(self._lengths.min()), int(self._lengths.max())
+
+    def lengths(self, start: int = 0, stop: int | None = None) -> NDArray[np.int64]:
+        return self._lengths[start:stop]
+
+    def _read(self, start: int, stop: int, window: Window) -> NDArray[Any]:
+        samples = np.empty((stop - start, window[1] - window[0]), self.dtype)
+        for row, trace in enumerate(map(self.parent.trace, range(start, stop))):
+            clock = self._line.follow(trace)[0].starting_near(self._start)
+            samples[row] = clock.resampled(trace, self._rate).ravel()[slice(*window)]
         return samples
 
 

@@ -1,6 +1,6 @@
 """Where the traces of a capture come from: the simulator, the virtual bench or a ChipWhisperer."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from leaklab.capture.sources.chipwhisperer.kits import find_kit
 from leaklab.capture.sources.chipwhisperer.library import connect, disconnect, library, usb_errors
 from leaklab.capture.sources.chipwhisperer.recorder import Recorder
 from leaklab.capture.sources.chipwhisperer.scopes import kit_of
+from leaklab.capture.sources.effects import AffectedSimulator, Effects, blurring_of
 from leaklab.capture.sources.rtl import RtlSimulator
 from leaklab.capture.sources.simpleserial import simpleserial_source
 from leaklab.capture.sources.simulator import Simulator
@@ -34,7 +35,7 @@ from leaklab.targets.support.errors import FirmwareError, LeaklabError, Unsuppor
 
 _COMPARED_RUNS = 32
 _APPLIES = {
-    "sim": {"model", "noise"},
+    "sim": {"model", "noise", "effects"},
     "virtual": {"model", "noise", "kit", "faults"},
     "chipwhisperer": {"serial"},
 }
@@ -52,12 +53,13 @@ class Instrument:
     serial: str | None = None
     begun: LeakageModel | None = None
     """The model of the capture that it resumes, if `model` would now be another."""
+    effects: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         applies = _APPLIES[choice(self.scope, "scope", _APPLIES)]
         for name, value in vars(self).items():
             if value is not None and name not in {"scope", "begun", *applies}:
-                option = "fault" if name == "faults" else name
+                option = name.removesuffix("s")
                 raise LeaklabError(f"--{option} does not apply to --scope {self.scope}.")
 
     def leakage(self, board: Board) -> LeakageModel:
@@ -161,6 +163,7 @@ def _simulated(
         raise LeaklabError("--gain does not apply to --scope sim, which has no gain.")
     if settings.keep_clipped:
         raise LeaklabError("--keep-clipped does not apply to --scope sim, which discards nothing.")
+    effects = Effects.parse(instrument.effects or ())
     rate, first, stop = settings.samples_per_cycle or 1, settings.first_cycle, settings.stop_cycle
     taken = Acquisition(scope="sim", samples_per_cycle=rate, first_cycle=first, stop_cycle=stop)
     simulator: Simulator | RtlSimulator
@@ -174,6 +177,8 @@ def _simulated(
     else:
         if rate != 1:
             raise LeaklabError("A hardware design gives one sample per cycle.")
+        if effects.texts:
+            raise LeaklabError("--effect does not apply to a hardware design.")
         toggles, built = Toggles.load(instrument.model, instrument.noise), build_design(target)
         simulator = RtlSimulator(RtlDevice(built), toggles, plan.seed)
         method, made = "simulated by Verilator", built.provenance()
@@ -182,13 +187,21 @@ def _simulated(
         for trial, run, samples in simulator.traces(trials, stop):
             yield Trace(trial, run, samples[settings.window(run.cycles).start * rate :].copy())
 
-    list(traces(plan.trials(0, 1)))
+    read: Callable[[Iterable[Trial]], Iterator[Trace]] = traces
     attachments = {}
     if isinstance(simulator, Simulator):
-        path = common_path(simulator.device, _compared_inputs(plan), model.delay)
+        path = None
+        if not blurring_of(effects.texts):  # Else samples do not keep to their cycles.
+            path = common_path(simulator.device, _compared_inputs(plan), model.delay)
+        if effects.texts:
+            read = AffectedSimulator(simulator.device, model, effects, settings, plan).traces
+            made["effects"] = effects.texts
+        if effects.unlocked:
+            taken = taken.model_copy(update={"samples_per_cycle": None})
         attachments = _attachments(firmware.program.path.read_bytes(), path)
+    list(read(plan.trials(0, 1)))
     provenance = Provenance(origin="simulated", model=simulator.model, settings=taken, **made)
-    return TraceSource(method, provenance, attachments, traces)
+    return TraceSource(method, provenance, attachments, read)
 
 
 def _recorded(

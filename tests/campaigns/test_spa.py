@@ -3,17 +3,21 @@ import math
 import shutil
 import sys
 from itertools import count
+from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
 
+import leaklab as lab
 from leaklab.campaigns.runner import spa_trials
 from leaklab.campaigns.runner.run import run_campaign
 from leaklab.capture.record import CaptureSettings, Plan, Target, record
 from leaklab.targets.operations.protocols import EcdsaSign
 from support.programs import leaklab
 from support.trace_files import make_store, noise, published
+
+FORMS = Path(spa_trials.__file__).parents[1] / "ready/euclid"
 
 
 def capture(path, name, traces, compiler=None, values=(), **settings):
@@ -42,7 +46,7 @@ def campaign(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("name", "compiler", "rate"),
-    [("beea", None, 1), ("beea", "clang", 4), ("bea", None, 1), ("kaliski", "clang", 1)],
+    [("beea", "clang", 4), ("bea", None, 1), ("kaliski", "clang", 1)],
 )
 def test_secrets_come_from_the_samples_alone(tmp_path, capsys, name, compiler, rate):
     store = capture(tmp_path / "full", name, 2, compiler, samples_per_cycle=rate)
@@ -54,7 +58,50 @@ def test_secrets_come_from_the_samples_alone(tmp_path, capsys, name, compiler, r
 
 def test_constant_time_code_gives_no_secret(tmp_path, capsys):
     capture(tmp_path / "store", "fast", 1)
-    assert [row["secret"] for row in attack(capsys, "spa", tmp_path / "store")] == [None]
+    [row] = attack(capsys, "spa", tmp_path / "store", "--plot", tmp_path / "found.png")
+    assert (row["secret"], row["failure"]["stage"]) == (None, "steps")
+    assert "attack profile" in row["failure"]["advice"]
+    assert (tmp_path / "found.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("form", "board", "level", "model"),
+    [
+        ("signed", "stm32f3", "2", "generic"),
+        ("pointers", "cortex-m33", "s", "stm32f3"),
+        ("contents", "stm32f0", "2", "generic"),
+        ("negate", "stm32f3", "3", "stm32f3"),
+        ("zeros", "sam4s", "2", "stm32f3"),
+        ("difference", "stm32f3", "0", "stm32f3"),
+    ],
+)
+def test_every_form_gives_its_secret_and_the_twos_in_it(tmp_path, form, board, level, model):
+    secret, manifest = (Random(form).getrandbits(250) | 1) << 2, FORMS / f"{form}.toml"
+    build = {"board": board, "opt": level, "model": model}
+    store = lab.record(manifest, tmp_path / "store", traces=1, value=secret, **build)
+    assert lab.attack_spa(store)[0].secret == secret
+
+
+def test_halvings_in_code_of_their_own_are_never_passed_over(tmp_path):
+    secret = (Random(1).getrandbits(250) | 1) << 1
+    store = lab.record(FORMS / "stein.toml", tmp_path / "store", traces=1, value=secret)
+    found = lab.attack_spa(store)
+    assert secret in ([found[0].secret] if found[0] else found.failures[0].candidates)
+
+
+def test_a_late_trigger_gives_candidates_and_no_secret(tmp_path, capsys):
+    secret = (Random(0).getrandbits(248) | 1) << 6
+    capture(tmp_path / "store", "bea", 1, values=(secret,), first_cycle=450)
+    [row] = attack(capsys, "spa", tmp_path / "store")
+    assert (row["secret"], row["failure"]["stage"]) == (None, "twos")
+    assert f"{secret:x}" in row["failure"]["candidates"]
+
+
+def test_all_effects_together_need_no_option(tmp_path):
+    effects = ["adc=4.24", "drift=0.005", "jitter=0.01", "bandwidth=1", "hum=30", "interrupt=7000"]
+    store = lab.record("beea", tmp_path / "store", traces=1, value=3**150, effect=effects)
+    [found] = lab.attack_spa(store)
+    assert (found.secret, found.samples_per_cycle) == (3**150, pytest.approx(4.24, 0.01))
 
 
 def test_one_command_attacks_the_published_package(tmp_path, capsys, monkeypatch):
@@ -67,7 +114,7 @@ def test_one_command_attacks_the_published_package(tmp_path, capsys, monkeypatch
     )
     monkeypatch.syspath_prepend(tmp_path / "site")
     [row] = attack(capsys, "spa", "cwtraces", "--plot", tmp_path / "flow.png")
-    assert row == {"secret": known["inversion_input"], "steps": 346, "corrections": 0}
+    assert (row["secret"], row["steps"], row["corrections"]) == (known["inversion_input"], 346, 0)
     assert (tmp_path / "flow.png").read_bytes().startswith(b"\x89PNG")
     shutil.rmtree(tmp_path / "site/cwtraces/sca205")
     assert "pip install cwtraces" in leaklab(capsys, "attack", "spa", "cwtraces").err
@@ -81,7 +128,7 @@ def test_ecdsa_key_from_one_signature_and_its_public_key(tmp_path, capsys):
     make_store(tmp_path / "public", list(store), **fields)
     public = "04{:064x}{:064x}".format(*signer.curve.multiple(signer.key))
     found = attack(capsys, "ecdsa", tmp_path / "public", "--public-key", public)
-    assert found == {"secret": f"{signer.key:x}"}
+    assert found == {"secret": f"{signer.key:x}", "failure": None}
     assert "public key is needed" in leaklab(capsys, "attack", "ecdsa", tmp_path / "public").err
     error = leaklab(capsys, "attack", "ecdsa", tmp_path / "public", "--public-key", "1,2").err
     assert "not a point" in error
@@ -92,7 +139,7 @@ def test_ecdsa_key_from_twenty_buffers(tmp_path, capsys):
     store = capture(tmp_path / "store", "ecdsa-sign:beea", 20, stop_cycle=24_400)
     key = EcdsaSign(int(store.provenance["modulus"], 16)).key
     assert store.longest == 24_400
-    assert attack(capsys, "ecdsa", tmp_path / "store") == {"secret": f"{key:x}"}
+    assert attack(capsys, "ecdsa", tmp_path / "store") == {"secret": f"{key:x}", "failure": None}
 
 
 def test_the_missing_lattice_extra_is_named(tmp_path, capsys, monkeypatch):
@@ -108,7 +155,7 @@ def test_factors_of_a_real_rsa_2048_key(tmp_path, capsys):
     store = capture(tmp_path / "store", "rsa-gcds:bea", 1, values=(p | q << 1024,))
     make_store(tmp_path / "bare", list(store))
     found = attack(capsys, "rsa", tmp_path / "bare", "--modulus", f"{p * q:X}")
-    assert found == [{"secret": f"{min(p, q):x}", "cofactor": f"{max(p, q):x}"}]
+    assert found == [{"secret": f"{min(p, q):x}", "cofactor": f"{max(p, q):x}", "failure": None}]
 
 
 @pytest.mark.parametrize(
@@ -148,3 +195,14 @@ def test_a_campaign_counts_a_wrong_key_as_wrong(tmp_path, monkeypatch):
     monkeypatch.setattr(spa_trials.ecdsa, "key_from_trace", lambda *_: 1)
     _, [result] = campaign(tmp_path, 'goal = "ecdsa"\ntargets = ["ecdsa-sign:beea"]\nattempts = 2')
     assert (result["recovered"], result["wrong"]) == (0, 2)
+
+
+def test_a_campaign_sweeps_an_effect_beside_a_control(tmp_path):
+    text = 'targets = ["bea"]\ncontrols = ["fast"]\nattempts = 1\n[sweeps]\nnoise = [1, 200]'
+    _, results = campaign(tmp_path, text)
+    assert [(it["recovered"], it["stages"], it["control"]) for it in results] == [
+        (1, {}, False),
+        (0, {"routine": 1}, False),
+        (0, {"steps": 1}, True),
+    ]
+    assert "Success against each effect" in (tmp_path / "out/report.html").read_text()

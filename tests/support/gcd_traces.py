@@ -1,5 +1,6 @@
 """Made-up traces of a binary GCD: each piece of code has a random waveform of its own."""
 
+from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
@@ -37,14 +38,24 @@ class Device:
         return signal + self.noise * self.rng.normal(size=len(signal))
 
 
+def kinds(flow, modulus):
+    """Each step's letter as the measurement's notes give it, and whether its cofactor is odd."""
+    cofactors, side = {"A": 1, "B": 0}, "A"
+    for step in flow:
+        if step != ".":
+            side = step
+            cofactors[side] -= cofactors["B" if side == "A" else "A"]
+        odd = cofactors[side] % modulus & 1
+        cofactors[side] = (cofactors[side] % modulus + odd * modulus) >> 1
+        yield side.lower() if step == "." else side, odd
+
+
 def spliced(trace, known, flow, rng):
     """A trace of another flow, joined from the steps of the measured inversion."""
     ends = [position + 95 for position in known["shift_positions"][1::2]]
-    examples = {letter: [] for letter in "abAB"}
-    for letter, (start, stop) in zip(known["steps"][1:], pairwise(ends), strict=True):
-        examples[letter].append(trace[start:stop])
-    pieces, side = [trace[: known["shift_positions"][0] - 40]], "A"
-    for step in flow:
-        side = side if step == "." else step
-        pieces.append(rng.choice(examples[side.lower() if step == "." else side]))
-    return np.concatenate([*pieces, trace[ends[-1] :]])
+    modulus, examples = int(known["modulus"], 16), defaultdict(list)
+    _, *measured = kinds(known["steps"].replace("a", ".").replace("b", "."), modulus)
+    for kind, (start, stop) in zip(measured, pairwise(ends), strict=True):
+        examples[kind].append(trace[start:stop])
+    pieces = [rng.choice(examples[kind]) for kind in kinds(flow, modulus)]
+    return np.concatenate([trace[: known["shift_positions"][0] - 40], *pieces, trace[ends[-1] :]])

@@ -3,10 +3,11 @@ from random import Random
 
 import numpy as np
 import pytest
+from scipy.signal import resample_poly
 
 from leaklab.analysis.spa import flow
 from leaklab.analysis.spa.prepare import per_cycle
-from leaklab.analysis.spa.secret import recover
+from leaklab.analysis.spa.secret import attack, recover
 from leaklab.targets.operations.moduli import NAMED
 from support.gcd_traces import Device, spliced
 from support.trace_files import published
@@ -42,19 +43,19 @@ def test_the_measured_scalar_multiplication(known):
 def test_other_secrets_spliced_from_measured_steps(known, twos):
     trace = np.load(published("stm32f3_p256/modinv.npy")).ravel()
     other = spliced(trace, known, flow_of(ODD << twos, NAMED["P-256"]), Random(twos))
-    assert recover(other, NAMED["P-256"]).secret == ODD << twos
+    assert recover(other, NAMED["P-256"], 1).secret == ODD << twos
 
 
 @pytest.mark.parametrize("twos", [0, 1, 5])
 @pytest.mark.parametrize("test_cycles", [12, 50])
 def test_the_power_of_two_is_counted_however_long_the_loop_test(twos, test_cycles):
     trace = Device(test_cycles=test_cycles, seed=twos).run(flow_of(ODD << twos))
-    assert recover(trace, M).secret == ODD << twos
+    assert recover(trace, M, 1).secret == ODD << twos
 
 
 def test_a_short_secret():
     secret = ODD >> 130 << 2
-    assert recover(Device().run(flow_of(secret)), M).secret == secret
+    assert recover(Device().run(flow_of(secret)), M, 1).secret == secret
 
 
 def test_level_polarity_drift_oversampling_and_other_code_do_not_matter():
@@ -63,29 +64,66 @@ def test_level_polarity_drift_oversampling_and_other_code_do_not_matter():
     cycles = np.concatenate([other, device.run(flow_of(ODD)), other])
     trace = (cycles[:, None] * [0.1, 1, 0.6, 0.2] + [3, 0, -1, -2]).ravel()[1:]
     trace = 2000 - 50 * device.measured(trace) + np.linspace(0, 200, len(trace))
-    assert per_cycle(trace)[1] == 4
+    assert next(per_cycle(trace)).period == pytest.approx(4)
     assert recover(trace.astype(np.int16), M).secret == ODD
 
 
-def test_the_loops_of_a_short_trace_are_not_taken_for_a_clock():
-    trace = Device().run(flow_of(ODD))
-    assert {per_cycle(trace[start:][:4000])[1] for start in range(0, 50_000, 2000)} == {1}
+@pytest.mark.parametrize("rate", [4.24, 8.48])
+def test_the_measured_inversion_as_an_unlocked_scope_would_give_it(known, rate):
+    trace = np.load(published("stm32f3_p256/modinv.npy")).ravel().astype(float)
+    fine = resample_poly(trace - trace.mean(), 8, 1) if rate < 5 else trace.repeat(8)
+    trace = np.interp(np.arange(0, len(fine) - 1, 8 / rate), np.arange(len(fine)), fine)
+    assert recover(trace, NAMED["P-256"]).secret == int(known["inversion_input"], 16)
+
+
+@pytest.mark.parametrize("late", [310, 520])
+def test_a_late_trigger_leaves_the_power_of_two_open(late):
+    found = attack(Device().run(flow_of(ODD << 4))[late:], M, 1)
+    assert (found.stage, found.odd_part) == ("twos", ODD)
+    assert ODD << 4 in found.candidates
+    assert "earlier" in found.advice
+
+
+def test_halvings_that_only_resemble_the_loops_are_never_passed_over():
+    device = Device()
+    copy = 0.7 * device.shift + 0.7 * device.code(len(device.shift))
+    trace = np.insert(device.run(flow_of(ODD)), 300, device.measured(copy))
+    assert attack(trace, M, 1).candidates[:2] == [ODD, 2 * ODD]
+
+
+@pytest.mark.parametrize(
+    ("change", "stage"),
+    [
+        (lambda trace: trace[:3000], "trace"),
+        (lambda trace: Device().code(20_000), "routine"),
+        (lambda trace: trace[:12_000], "steps"),
+        (lambda trace: trace[3000:], "start"),
+    ],
+)
+def test_a_failure_names_its_stage(change, stage):
+    found = attack(change(Device().run(flow_of(ODD))), M, 1)
+    assert (found.stage, found.candidates) == (stage, [])
+
+
+def test_a_smooth_trace_without_steps_lacks_a_clock():
+    assert attack(resample_poly(Device().code(500), 9, 1), M).stage == "clock"
 
 
 def test_a_misread_step_is_corrected():
     letters = flow_of(ODD)
-    found = recover(Device().run(letters, hidden={letters.index("A", 100)}), M)
+    found = recover(Device().run(letters, hidden={letters.index("A", 100)}), M, 1)
     assert (found.secret, found.corrections) == (ODD, 1)
 
 
 def test_a_public_check_has_the_last_word():
     trace = Device().run(flow_of(ODD))
-    assert recover(trace, M, confirm=lambda secret: secret == 4 * ODD).secret == 4 * ODD
-    assert recover(trace, M, confirm=lambda secret: False) is None
+    assert recover(trace, M, 1, confirm=lambda secret: secret == 4 * ODD).secret == 4 * ODD
+    assert recover(trace, M, 1, confirm=lambda secret: False) is None
 
 
 def test_the_wrong_modulus_gives_no_secret():
-    assert recover(Device().run(flow_of(ODD)), NAMED["P-256"]) is None
+    found = attack(Device().run(flow_of(ODD)), NAMED["P-256"], 1)
+    assert (found.stage, found.odd_part) == ("modulus", None)
 
 
 @pytest.mark.parametrize(
