@@ -35,8 +35,8 @@ def test_the_measured_scalar_multiplication(known):
     trace = np.load(published("stm32f3_p256/scalar_mult_full.npz"))["trace"].ravel()
     found = recover(trace, NAMED["P-256"])
     assert found.secret == int(known["inversion_input"], 16)
-    shifts = np.array(known["shift_positions"][2::2]) + known["offset_in_full_trace"]
-    assert abs(found.samples[: len(shifts)] - shifts[: len(found.samples)]).max() < 500
+    ends = np.array(known["shift_positions"][3::2]) + 95 + known["offset_in_full_trace"]
+    assert abs(found.samples[: len(ends)] - ends[: len(found.samples)]).max() < 300
 
 
 @pytest.mark.parametrize("twos", [0, 3])
