@@ -55,13 +55,15 @@ class Plan:
 
     @classmethod
     def for_capture(cls, operation: Operation, seed: int = 0, fixed: int | None = None) -> Self:
-        """Fixed against random secrets, with several fixed ones unless one is given.
+        """As `for_test`, but with one secret for all traces if there is a `standing_secret`."""
+        if (standing := operation.standing_secret) is None:
+            return cls.for_test(operation, seed, fixed)
+        return cls(operation, seed, "given", (standing if fixed is None else fixed,))
 
-        An operation that has a `standing_secret` gets no classes: all traces have one secret.
-        """
+    @classmethod
+    def for_test(cls, operation: Operation, seed: int = 0, fixed: int | None = None) -> Self:
+        """Fixed against random secrets on a bench, with several fixed ones unless one is given."""
         values = () if fixed is None else (fixed,)
-        if operation.standing_secret is not None:
-            return cls(operation, seed, "given", values or (operation.standing_secret,))
         return cls(operation, seed, values=values, several=True, alternating=True)
 
     def __post_init__(self) -> None:

@@ -140,9 +140,9 @@ def _as_begun(
     begun: Provenance, plan: Plan, instrument: Instrument, settings: CaptureSettings
 ) -> tuple[Plan, Instrument, CaptureSettings]:
     """What was chosen for the user stays: the model, the gain and the number of secrets."""
-    model, simulates = begun.model, instrument.scope != "chipwhisperer"
-    earlier = isinstance(model, LeakageModel) and model.name in EARLIER_DEFAULTS
-    if simulates and earlier and model and instrument.model in (None, model.name):
+    model = begun.model if isinstance(begun.model, LeakageModel) else None
+    earlier = model and model.name in EARLIER_DEFAULTS and instrument.model in (None, model.name)
+    if earlier and instrument.scope != "chipwhisperer":
         instrument = replace(instrument, begun=model)
     if settings.gain_db is None and instrument.scope != "sim":
         settings = replace(settings, gain_db=begun.settings.gain_db)

@@ -21,7 +21,8 @@ from leaklab.capture.record import Capture, CaptureSettings, Instrument, open_ca
 from leaklab.capture.sources.chipwhisperer.library import ScopeLostError
 from leaklab.capture.sources.instrument import firmware_identity
 from leaklab.capture.store import Store
-from leaklab.targets.build.platforms import AnyTarget
+from leaklab.targets.build.platforms import Recordable
+from leaklab.targets.rtl.design import Design
 from leaklab.targets.support.progress import Progress
 
 FIRST_LOOK = 256
@@ -47,7 +48,7 @@ def looks(traces: int, stop_early: bool) -> list[Look]:
 class Session:
     """All that decides a store's traces, and how many seconds to `wait` for a lost scope."""
 
-    target: AnyTarget
+    target: Recordable
     plan: Plan
     instrument: Instrument
     settings: CaptureSettings
@@ -56,8 +57,9 @@ class Session:
     def store_name(self) -> str:
         """It changes with the code and the settings, so no store answers for another."""
         scope, settings = self.instrument, replace(self.settings, retries=0)
-        code = firmware_identity(self.target), self.target.operation.public
-        model = scope.leakage(self.target.board) if scope.scope == "virtual" else None
+        code, model = firmware_identity(self.target), None
+        if scope.scope == "virtual" and not isinstance(self.target, Design):
+            model = scope.leakage(self.target.board)
         facts = code, [*self.plan.trials(0, 32)], scope.scope, scope.kit, scope.serial, model
         digest = hashlib.sha256(repr((facts, settings)).encode()).hexdigest()
         return f"{re.sub(r'[^A-Za-z0-9]+', '-', self.target.name)}-{digest[:12]}.zarr"
@@ -70,7 +72,6 @@ class CaptureWork(Job):
 
     def __init__(self, session: Session, schedule: list[Look], required: tuple[Gate, ...]) -> None:
         self._session, self._looks, self._required = session, schedule, required
-        self._result = None
 
     def attend(self, out: Path, progress: Progress) -> None:
         path, most = out / "stores" / self._session.store_name(), self._looks[-1].traces

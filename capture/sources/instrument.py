@@ -145,9 +145,16 @@ def open_source(
         yield _recorded(recorder, image, model, path)
 
 
-def firmware_identity(target: AnyTarget) -> str:
-    """Tells what a capture on a scope would flash from anything else."""
-    return build_image(_firmware(target)).identity.hex()
+def firmware_identity(target: Recordable) -> str:
+    """Tells what a capture on a scope would flash, and how it would call that, from all else."""
+    if not isinstance(target, SimpleSerialTarget):
+        return repr((build_image(_firmware(target)).identity, target.operation.public))
+    if target.flash is None:
+        raise LeaklabError(
+            f"A campaign flashes each target in turn, so the manifest of {target.name} needs an "
+            "`image`. For firmware that is on the board already, use `leaklab capture`."
+        )
+    return repr((target.provenance(), target.manifest))
 
 
 def _firmware(target: AnyTarget) -> Target:

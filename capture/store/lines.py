@@ -73,7 +73,7 @@ class Lines:
 
     def source_of(self, peak: int) -> Frame | None:
         """Where a leak comes from that is strongest in this sample."""
-        onset = max(0, peak - int(np.abs(self.response).argmax()))
+        onset = max(0, peak - int(np.abs(self.response).argmax()) + self.lead)
         (pc,) = self.pcs_from(np.array([onset])).tolist()
         return self.source.frames(pc)[0] if pc >= 0 else None
 

@@ -125,6 +125,14 @@ def test_without_a_scope_it_fails_at_once(tmp_path):
     assert (status, captured["origin"]) == (2, "measured") and "USB data cable" in captured["error"]
 
 
+def test_firmware_that_is_built_already_needs_an_image_and_is_not_simulated(tmp_path):
+    text = START.replace("load.toml", "simpleserial-aes")
+    status, captured = run(tmp_path, text)
+    assert (status, "needs an `image`" in captured["error"]) == (2, True)
+    with pytest.raises(LeaklabError, match="only the simulator answers address"):
+        run(tmp_path, text + 'require = ["address", "power"]')
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -110,7 +110,7 @@ class AuditCampaign(Audits):
     def _check_names(self, folder: Path) -> None:
         """A misspelt name stops the campaign before it starts."""
         readers: dict[str, Callable[[str], object]] = {
-            "implementations": lambda name: _load_by_name(beside(folder, name)),
+            "implementations": lambda name: self._find(beside(folder, name)),
             "moduli": parse_modulus,
             "boards": lambda name: load_board(beside(folder, name)),
             "compilers": Toolchain.find,
@@ -121,12 +121,13 @@ class AuditCampaign(Audits):
             _read_all(key, getattr(self, key) or (), read)
         _read_all("fixed", [] if self.fixed is None else [self.fixed], parse_number)
 
+    def _find(self, name: str) -> object:
+        return load_target(name) if is_design(name) else manifest.load_implementation(name)
+
     def _prepare(self, choice: dict[str, Any], folder: Path) -> AuditWork:
         return self._audit(self._target(choice, folder, load_target), choice, folder)
 
-    def _target(
-        self, choice: dict[str, Any], folder: Path, load: Callable[..., AnyTarget]
-    ) -> AnyTarget:
+    def _target(self, choice: dict[str, Any], folder: Path, load: Callable[..., _T]) -> _T:
         return load(
             beside(folder, choice["implementations"]),
             modulus=choice["moduli"],
@@ -176,10 +177,6 @@ def result_of(outcome: Outcome) -> Result:
     failed = Result(name="", error=outcome.error, checks=dict.fromkeys(CHECKS, UNJUDGED))
     result: Result = outcome.result or failed
     return result.model_copy(update={"name": outcome.cell.name})
-
-
-def _load_by_name(name: str) -> object:
-    return load_target(name) if is_design(name) else manifest.load_implementation(name)
 
 
 def _read_all(key: str, names: Iterable[str], read: Callable[[str], object]) -> None:

@@ -13,19 +13,22 @@ from leaklab.campaigns.results import Gate, Report, Result, Verdict
 from leaklab.campaigns.runner.audit_work import AuditWork
 from leaklab.campaigns.runner.capture_work import CaptureWork, Session, looks
 from leaklab.campaigns.runner.kinds.audit import AuditCampaign, Axis
-from leaklab.campaigns.runner.model import Cell, Outcome, beside
+from leaklab.campaigns.runner.model import Cell, Outcome, Work, beside
 from leaklab.capture.plan import Plan
 from leaklab.capture.record import CaptureSettings, Instrument
 from leaklab.capture.sources.chipwhisperer.kits import find_kit
-from leaklab.targets.build.platforms import AnyTarget
+from leaklab.targets.build.platforms import Recordable
+from leaklab.targets.build.simpleserial import SimpleSerialTarget
 from leaklab.targets.operations.moduli import parse_number
+from leaklab.targets.operations.simpleserial import simpleserial_manifest
+from leaklab.targets.support.errors import LeaklabError
 
 _MEASURABLE = (Gate.TIME, Gate.POWER, Gate.PAIRS)
 _COMPARED = (Gate.TIME, *Gate.POWER.parts, Gate.POWER3, Gate.PAIRS)
 _ORIGINS = {"chipwhisperer": "measured", "virtual": "virtual"}
 _NAMES = {"measured": "measured", "virtual": "virtual bench", "simulated": "simulated"}
 
-Loader = Callable[[], AnyTarget]
+Loader = Callable[[], Recordable]
 
 
 class HardwareCampaign(AuditCampaign):
@@ -48,8 +51,6 @@ class HardwareCampaign(AuditCampaign):
         checks = {gate.check for gate in self._required()}
         if Gate.MASKING in checks or not checks & {*_MEASURABLE}:
             raise ValueError("require: name time, power or pairs, and not masking, for a scope.")
-        if not self.simulate and (beyond := checks - {*_MEASURABLE}):
-            raise ValueError(f"require: only the simulator answers {min(beyond)}.")
         return self
 
     def cells(self, folder: Path) -> list[Cell]:
@@ -66,9 +67,18 @@ class HardwareCampaign(AuditCampaign):
         for cell in super().cells(folder):
             load = cache(partial(self._target, cell.labels, folder, instrument.load))
             given = load, cell.labels, folder
-            works = {_ORIGINS[self.scope]: partial(self._capture, *given, instrument, settings)}
-            others = {"simulated": partial(self._simulation, *given)} if self.simulate else {}
-            for origin, work in (works | others).items():
+            works: dict[str, Callable[[], Work]] = {
+                _ORIGINS[self.scope]: partial(self._capture, *given, instrument, settings)
+            }
+            prebuilt = simpleserial_manifest(beside(folder, cell.labels["implementations"]))
+            if self.simulate and not prebuilt:
+                works["simulated"] = partial(self._simulation, *given)
+            elif beyond := {gate.check for gate in self.require or ()} - {*_MEASURABLE}:
+                raise LeaklabError(
+                    f"require: only the simulator answers {min(beyond)}, "
+                    f"and {cell.name} is not simulated."
+                )
+            for origin, work in works.items():
                 labels = cell.labels | {"origin": origin, "of": cell.name}
                 cells.append(Cell(f"{cell.name}, {_NAMES[origin]}", work, labels))
         return cells
@@ -92,6 +102,9 @@ class HardwareCampaign(AuditCampaign):
         if self.scope == "virtual":
             terminal.print("The virtual bench is a simulation: nothing here was measured.")
 
+    def _find(self, name: str) -> object:
+        return simpleserial_manifest(name) or super()._find(name)
+
     def _required(self) -> tuple[Gate, ...]:
         """Power is what a scope is for, so it counts by default."""
         if self.require:
@@ -112,12 +125,14 @@ class HardwareCampaign(AuditCampaign):
             model = choice["models"] and beside(folder, choice["models"])
             instrument = replace(instrument, model=model, noise=choice["noise"])
         fixed = None if self.fixed is None else parse_number(self.fixed)
-        plan = Plan.for_capture(load().operation, self.seed, fixed)
+        plan = Plan.for_test(load().operation, self.seed, fixed)
         session = Session(load(), plan, instrument, settings, self.wait)
         return CaptureWork(session, looks(self.traces, self.stop_early), self._required())
 
     def _simulation(self, load: Loader, choice: dict[str, Any], folder: Path) -> AuditWork:
-        return self._audit(load(), choice, folder)
+        target = load()
+        assert not isinstance(target, SimpleSerialTarget)
+        return self._audit(target, choice, folder)
 
 
 def _set_beside(captured: Result, simulated: Result) -> None:
