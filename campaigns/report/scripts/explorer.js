@@ -237,7 +237,8 @@ class Explorer {
     words.push(el("b", {}, place.function ? placeName(place) : lineName(place)));
     if (!run) return words;
     const cycles = related.reduce((sum, it) => sum + run.spent[it], 0), what = place.file ? "line" : "instruction";
-    return [...words, cycles ? ` · This ${what} takes ${count(cycles, "cycle")} of ${number(run.cycles)}.` : ` · The run above does not come to this ${what}.`];
+    const sampled = data.edges.length <= data.length ? " Where the bar is pale, only some of them are marked." : "";
+    return [...words, cycles ? ` · This ${what} takes ${count(cycles, "cycle")} of ${number(run.cycles)}.${sampled}` : ` · The run above does not come to this ${what}.`];
   }
 }
 

@@ -2,7 +2,7 @@
 
 const FLAME_COLOURS = ["#f6d6a8", "#bcd9f2", "#c7e6c3", "#e7cdec", "#f7e7a1", "#b9e4e0", "#f4c7c3", "#d3d3f5",
   "#dbe8a8", "#f7c4de", "#9fc8d8", "#dfc9b0", "#a8d5b8", "#f2b590"];
-const MIXED = "#e4e7eb", MOST_ROWS = 6, PROBES = 12, CHARACTER = 6.6;
+const MIXED = "#e4e7eb", MOST_ROWS = 6, PROBES = 6, CHARACTER = 6.6;
 
 class Flame {
   constructor(data) {
@@ -87,7 +87,7 @@ function merged(spans) {
 
 function commonest(names) {
   const counts = new Map();
-  for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1);
+  for (let k = 0; k < names.length; k += 1 + (names.length >> 8)) counts.set(names[k], (counts.get(names[k]) ?? 0) + 1);
   return `short calls of ${[...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a)).slice(0, 8).join(", ")}`;
 }
 

@@ -177,12 +177,12 @@ class Plots {
     const keys = operations.map((text, k) => el("span", { className: "key box", style: `--colour: ${STEP_COLOURS[k]}` }, text));
     const plot = this.add("Steps", 1.5 * ROW, { keys, y_range: new Bokeh.Range1d({ start: 1, end: 0 }) });
     plot.yaxis.visible = plot.ygrid.visible = false;
-    const steps = Array.from(kinds, (kind, k) => (
+    this.steps = Array.from(kinds, (kind, k) => (
       { left: edges[k] - 0.5, right: edges[k + 1] - 0.5, fill_color: STEP_COLOURS[kind], label: operations[kind], brief: operations[kind].slice(4).replaceAll(" ", "") }));
     const boxes = layer(plot, Bokeh.Quad, ["left", "right", "fill_color", "line_color"], { top: 0, bottom: 1 });
     const labels = layer(plot, Bokeh.Text, ["x", "text"], { ...LABEL, y: 0.55 });
     this.painters.push(() => {
-      const seen = steps.filter((it) => it.right > this.range.start && it.left < this.range.end);
+      const seen = this.steps.filter((it) => it.right > this.range.start && it.left < this.range.end);
       boxes(seen.map((it) => ({ ...it, line_color: (it.right - it.left) * this.scale > 8 ? "white" : it.fill_color })));
       labels(this.labels(seen));
     });
@@ -198,6 +198,10 @@ class Plots {
 
   addTrace({ title, series }) {
     const plot = this.add(title, this.data.steps ? 130 : 76, { keys: legend(series.map((it) => it.label)) });
+    if (this.steps) {
+      const strips = this.steps.map(({ left, right, fill_color }) => ({ x0: left, x1: right, fill_color }));
+      layer(plot, Bokeh.VStrip, ["x0", "x1", "fill_color"], { fill_alpha: 0.3, line_color: null })(strips);
+    }
     const lines = series.map((_, k) => layer(plot, Bokeh.Line, ["x", "y"], { line_color: k ? ORANGE : BLUE, line_alpha: 0.85, line_width: 1.2 }));
     this.painters.push(({ columns }) => {
       const curves = series.map(({ values }) => columns.filter((it) => it.first < values.length).map(({ first, stop, left, right }) => {
@@ -236,8 +240,11 @@ class Plots {
       });
       const [lowest, highest] = fitRange(plot.y_range, [threshold, -threshold, ...spans.flatMap((it) => [it.bottom, it.top])]);
       const hair = (highest - lowest) / 150; // So that a block is at least a pixel high.
-      blocks(spans.filter((it) => !it.single).map((it) => (
-        { ...it, bottom: it.bottom - hair, top: it.top + hair, fill_color: (it.right - it.left) * this.scale > 3 ? PALE_BLUE : BLUE })));
+      blocks(spans.filter((it) => !it.single).map(({ first, left, right, bottom, top }) => {
+        const wide = (right - left) * this.scale > 3, before = wide ? first : Math.max(first - 1, 0); // Narrow ones join up.
+        [bottom, top] = [Math.min(bottom, low[before] + spread[before]), Math.max(top, low[before])];
+        return { left, right, bottom: bottom - hair, top: top + hair, fill_color: wide ? PALE_BLUE : BLUE };
+      }));
       line(spans.some((it) => it.single) ? spans.map(({ x, top, single }) => ({ x, y: single ? top : NaN })) : []);
       const single = this.scale > 5 ? spans.filter((it) => it.single) : [];
       dots(single.map(({ x, top }) => ({ x, y: top, fill_color: Math.abs(top) > threshold ? RED : BLUE })));
