@@ -72,7 +72,7 @@ def partings(
 
 
 def _start(call: Call, inputs: Values, cycles: int) -> _Start:
-    machine, events, samples = call.machine, [], []
+    machine, events, samples = call.machine, list[NDArray[Any]](), list[NDArray[np.int16]]()
     machine.record()
     call.start([inputs])
     while len(events) * WINDOW < cycles and call.advance():

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.campaigns.checks.blame import blamed_frames, source_lines
-from leaklab.campaigns.results import Place, Result
+from leaklab.campaigns.results import Finding, Place, Result
+from leaklab.campaigns.results.findings import Other
 from leaklab.campaigns.results.view import Instruction, Listing, Timeline
 from leaklab.targets.program.instructions import sweep
 from leaklab.targets.program.source import Frame, SourceMap
@@ -36,7 +37,7 @@ def listing(
 ) -> Listing:
     """Of the instructions in `paths`, the `others`, and those that the `result` names."""
     found = [it for check in result.checks.values() for it in (*check.findings, *check.notes)]
-    named = [*found, *(it.other for it in found if it.other)]
+    named: list[Finding | Other] = [*found, *(it.other for it in found if it.other)]
     known = {*others, *(int(it.address, 16) for it in named if it.address)}
     known.update(pc for stack in stacks for pc in stack)
     pieces = [np.unique(pcs) for path in paths for pcs, _ in path.pieces]

@@ -62,7 +62,7 @@ def steps_explorer(steps: Steps, size: int) -> Explorer:
     """The attacked trace, with SPA's steps above it."""
     kinds = np.array([[*OPERATIONS].index(it) for it in steps.letters])
     shown = {"edges": steps.edges, "kinds": kinds, "operations": [*OPERATIONS.values()]}
-    foci = range(*steps.edges[[0, -1]].tolist(), _STEP_FOCI)
+    foci = range(int(steps.edges[0]), int(steps.edges[-1]), _STEP_FOCI)
 
     def data(resolution: Resolution) -> dict[str, Any]:
         return _traces(steps.view, resolution, []) | {"steps": shown}
@@ -148,7 +148,7 @@ def _columns(listing: Listing) -> list[list[Any]]:
 
 def _numbers(listing: Listing, pcs: Any) -> NDArray[np.intp]:
     """Of the instructions at these addresses."""
-    return np.array([it.address for it in listing.instructions]).searchsorted(pcs)
+    return np.asarray(np.searchsorted([it.address for it in listing.instructions], pcs))
 
 
 def _highest(peaks: Peaks, listing: Listing) -> Iterator[tuple[int, int]]:
