@@ -1,6 +1,5 @@
 """Draw what simple power analysis found in a trace, and how often it succeeds."""
 
-import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from scipy.signal import welch
 from leaklab.analysis.signal.envelope import envelope
 from leaklab.analysis.spa.failure import Failure
 from leaklab.analysis.spa.secret import Recovery
+from leaklab.analysis.spa.steps import OPERATIONS, placed_steps
 from leaklab.campaigns.report.figures import BLUE, GREY, RED, Plot
 from leaklab.campaigns.report.tables import Record
 
@@ -29,12 +29,7 @@ _UNITS = {
     "interrupt": "cycles between two",
     "noise": "ADC codes",
 }
-_OPERATIONS = {
-    "A": ("u = (u - v) / 2", "#0072b2"),
-    "a": ("u = u / 2", "#9ad0f0"),
-    "B": ("v = (v - u) / 2", "#d55e00"),
-    "b": ("v = v / 2", "#f7c59f"),
-}
+_COLOURS = {"A": "#0072b2", "a": "#9ad0f0", "B": "#d55e00", "b": "#f7c59f"}
 
 
 def recovery_plot(trace: ArrayLike, recovery: Recovery, title: str) -> Plot:
@@ -118,10 +113,7 @@ def _spectrum(samples: NDArray[Any], period: float | None) -> Plot:
 
 
 def _operations(samples: NDArray[Any], flow: str, ends: NDArray[np.int64], title: str) -> Plot:
-    letters = re.sub(
-        r"(.)(\.*)", lambda run: run[1] + run[1].lower() * len(run[2]), flow.lstrip(".")
-    )
-    edges = np.concatenate([[max(ends[0] - int(np.quantile(np.diff(ends), 0.7)), 0)], ends])
+    letters, edges = placed_steps(flow, ends)
     plot = Plot(title, "Read from this trace and the modulus alone.", rows=1 + _ROWS, size=(12, 8))
     overview, *rows = plot.axes
     overview.fill_between(*envelope(samples), color="#555555", linewidth=0)
@@ -133,10 +125,10 @@ def _operations(samples: NDArray[Any], flow: str, ends: NDArray[np.int64], title
     rows[-1].set_xlabel("Sample")
     plot.supylabel("Power (the trace's units)", fontsize="medium")
     plot.legend(
-        handles=[Patch(color=colour, label=text) for text, colour in _OPERATIONS.values()],
+        handles=[Patch(color=_COLOURS[key], label=text) for key, text in OPERATIONS.items()],
         title="u starts as the secret, v as the modulus",
         loc="outside lower center",
-        ncols=len(_OPERATIONS),
+        ncols=len(OPERATIONS),
     )
     return plot
 
@@ -145,7 +137,7 @@ def _detail(axes: Axes, trace: NDArray[Any], edges: NDArray[np.int64], letters: 
     shown = np.arange(edges[0], edges[-1])
     axes.plot(shown, trace[shown], color="#222222", linewidth=0.4)
     for letter, start, stop in zip(letters, edges, edges[1:], strict=False):
-        text, colour = _OPERATIONS[letter]
+        text, colour = OPERATIONS[letter], _COLOURS[letter]
         axes.axvspan(start, stop, facecolor=colour, edgecolor="white", linewidth=2, alpha=0.45)
         label = text.split(" = ")[1].replace(" ", "")
         axes.text(
