@@ -26,6 +26,7 @@ from leaklab.targets.build.simpleserial import SimpleSerialTarget
 from leaklab.targets.cores.boards import DEFAULT_BOARD, Board, board_names, load_board
 from leaklab.targets.emulator.device import Device
 from leaklab.targets.emulator.follow import follow
+from leaklab.targets.models import FOLDER as MODELS
 from leaklab.targets.models import LeakageModel, Toggles, load_model, with_noise
 from leaklab.targets.operations import Values
 from leaklab.targets.rtl.design import Design
@@ -119,8 +120,9 @@ def open_source(
                 f"{target.name} is firmware on a board, so it needs --scope chipwhisperer, or "
                 "--scope virtual and an image."
             )
-        model = instrument.leakage(target.board) if instrument.scope == "virtual" else None
-        with instrument.open(target.board, plan.seed) as raw:
+        board = _as_measured(target.board, instrument.kit)
+        model = instrument.leakage(board) if instrument.scope == "virtual" else None
+        with instrument.open(board, plan.seed) as raw:
             yield simpleserial_source(raw, target, _compared_inputs(plan), settings, model)
         return
     if isinstance(target, Target):
@@ -161,6 +163,13 @@ def _firmware(target: AnyTarget) -> Target:
     if not isinstance(target, Target):
         raise LeaklabError(f"{target.name} is a hardware design, so it needs --scope sim.")
     return target
+
+
+def _as_measured(board: Board, kit: str | None) -> Board:
+    """With the model that was fitted to this board on this kind of scope, if there is one."""
+    scope = find_kit(kit or hardware_of(board).kit).name.removesuffix("-plus")
+    name = f"{board.name}-{'lite' if scope == 'pro' else scope}"  # Those two sample alike.
+    return board.model_copy(update={"model": name}) if (MODELS / f"{name}.toml").exists() else board
 
 
 def _simulated(

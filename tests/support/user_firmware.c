@@ -5,11 +5,9 @@
  */
 #include <string.h>
 
+#include "aes.c"
 #include "board.h"
 #include "simpleserial.h"
-
-void aes_make_table(void);
-void aes_encrypt_with_table(uint8_t block[16], const uint8_t key[16]);
 
 #define AWAIT(address, bits) while ((REGISTER(address) & (bits)) != (bits))
 #define DIVISOR(clocks) ((7372800 + (clocks) * BAUD / 2) / ((clocks) * BAUD))
@@ -155,7 +153,8 @@ int main(void)
     board_start();
     board_trigger(0, &trigger);
     start_like_a_library();
-    aes_make_table();
+    static const uint8_t sbox[256] = {SBOX}; /* Computing it would slow every reset. */
+    memcpy(table, sbox, sizeof table);
     for (const char *greeting = "hello\n"; *greeting; greeting++)
         put((uint8_t)*greeting);
     for (;;)

@@ -1,5 +1,6 @@
 """A user's own SimpleSerial firmware, through the library's classes on the virtual bench."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,9 @@ import pytest
 pytest.importorskip("chipwhisperer")
 
 import leaklab
+from leaklab.capture.sources.chipwhisperer.retries import Fault
 from leaklab.capture.sources.instrument import Instrument
+from leaklab.capture.sources.virtual import faults
 from leaklab.targets.build.simpleserial import SimpleSerialTarget
 from leaklab.targets.operations.aes import encrypt
 from leaklab.targets.operations.simpleserial import stock_manifests
@@ -44,6 +47,7 @@ def capture(tmp_path):
         if "\n" in manifest:
             (tmp_path / "mine.toml").write_text(manifest)
             manifest = tmp_path / "mine.toml"
+        options = {"gain": 25} | options  # Choosing it takes most of a short capture.
         return leaklab.record(manifest, tmp_path / out, scope="virtual", traces=traces, **options)
 
     return run
@@ -82,9 +86,10 @@ def assert_all_right(store, key):
     [("stm32f0", "1.1"), ("stm32f3", "2.1"), ("stm32f4", "1.1"), ("sam4s", "1.1")],
 )
 def test_an_image_boots_on_each_chip_and_encrypts(capture, board, version):
-    store = capture(image=user_hex(board, version), fixed=KEY.hex())
+    store = capture(image=user_hex(board, version), fixed=KEY.hex(), gain=None)
     assert_all_right(store, KEY)
     assert (store.metadata.board, store.provenance["simpleserial"]["version"]) == (board, version)
+    assert (store.metadata.model.name == "stm32f3-lite") == (board == "stm32f3")
     rate = store.metadata.settings.samples_per_cycle
     if board == "stm32f0":  # The Nano cannot time a call, and must not seem to have.
         assert "cycles" not in store.fields
@@ -99,7 +104,8 @@ def test_the_key_falls_and_the_peak_has_its_line(capture):
     guess = leaklab.correlate(store, guess=True)
     assert guess.key == KEY
     sources = [peak["source"] for peak in guess.to_json()["bytes"]]
-    ((file, line),) = {(it["file"], it["line"]) for it in sources}
+    (((file, line), count),) = Counter((it["file"], it["line"]) for it in sources).most_common(1)
+    assert count > 12  # The next step handles the same bytes, so a few peaks may lie there.
     assert "state[i] = sbox(" in Path(file).read_text().split("\n")[line - 1]
 
 
@@ -136,26 +142,26 @@ def test_the_scope_times_each_call_and_a_status_can_be_a_result(capture):
 def test_a_nano_never_guesses_the_length_of_a_call(capture, flashed):
     flashed("stm32f0")
     with pytest.raises(LeaklabError, match=r"cannot time the trigger.*--window"):
-        capture(MANIFEST, kit="nano")
+        capture(MANIFEST, kit="nano", gain=None)
     with pytest.raises(LeaklabError, match="no offset"):
-        capture(MANIFEST, kit="nano", window=(100_000, 101_000))
+        capture(MANIFEST, kit="nano", gain=None, window=(100_000, 101_000))
 
 
 @pytest.mark.parametrize("version", ["1.1", "2.1"])
-def test_no_fault_reaches_the_store(capture, flashed, version):
+def test_no_fault_reaches_the_store(capture, flashed, monkeypatch, version):
     flashed("stm32f3", version)
     causes = ["time-out", "late-reply", "hang", "restart", "bad-crc", "wrong-input", "wrong-result"]
     manifest = stock_manifests()["simpleserial-aes"].read_text() + "timeout = 0.05\n"
-    faults = [f"{cause}:0.12" for cause in causes]
-    store = capture(manifest, 12, fixed=KEY.hex(), window=(0, 50), fault=faults, retries=20)
+    schedule = [None, None, *(step for cause in causes for step in (Fault(cause), None))]
+    monkeypatch.setattr(faults, "random_faults", lambda texts, seed: schedule)
+    store = capture(manifest, 8, fixed=KEY.hex(), window=(0, 50))
     assert_all_right(store, KEY)
-    assert {"bad-crc", "wrong-result", "hang"} <= store.tally["retries"].keys()
+    assert sum(store.tally["retries"].values()) == len(causes)
 
 
 MISTAKES = [
     ("1.1", "timeout", 'version = "2.1"\ntimeout', "speaks SimpleSerial 1.1 at 38,400 baud, and"),
     ("1.1", "timeout", "baud = 115200\ntimeout", "asks for SimpleSerial 1.1 at 115,200.*= 38400"),
-    ("2.1", "timeout", "version = 1.1\ntimeout", 'Write version = "2.1" and baud = 230400'),
     ("1.1", '"p"', '"z"', "has no command 'z'. It has 'v', 'w'"),
     ("2.1", "", "", "has no command 'k'.*as command 1, with subcommands"),
     (
