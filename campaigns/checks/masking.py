@@ -1,8 +1,7 @@
 """The masking check: does any element hold, or switch between, values that show the secret?"""
 
 import math
-
-from scipy.optimize import brentq
+from itertools import count
 
 from leaklab.campaigns.checks.blame import finding
 from leaklab.campaigns.checks.evidence import Masking
@@ -53,10 +52,10 @@ def threshold(cycles: int) -> int:
     """For the statistic of core/probes/independence.c, by Chernoff's bound on chi-square."""
     freedom, level = SECRETS - 1, math.log(FALSE_ALARMS / (max(1, cycles) * TESTS_PER_CYCLE))
 
-    def excess(score: float) -> float:
-        return (freedom * math.log(score / freedom) + freedom - score) / 2 - level
+    def is_rare(score: int) -> bool:
+        return (freedom * math.log(score / freedom) + freedom - score) / 2 <= level
 
-    return math.ceil(float(brentq(excess, freedom, 1000)))
+    return next(filter(is_rare, count(freedom)))
 
 
 def smallest_bias(score: int, runs: int) -> float:

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 
 from leaklab.campaigns.report.explorer import explorer, share, steps_explorer
 from leaklab.campaigns.report.junit import junit
@@ -37,6 +37,7 @@ __all__ = ["clear_report", "prepare_folder", "render", "write_files", "write_rep
 _FILES = ("report.json", "report.html", "report.sarif", "junit.xml", "summary.md", "lcov.info")
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    bytecode_cache=FileSystemBytecodeCache(),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -17,7 +17,7 @@ MAX_BYTES = 1 << 20
 class Document(BaseModel):
     """An immutable table that refuses unknown keys."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 D = TypeVar("D", bound=Document)
