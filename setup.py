@@ -1,9 +1,11 @@
 """Compiles the native libraries with the packaged clang, so that no host compiler is needed.
 
 They are plain shared libraries that Python loads through ctypes. LEAKLAB_TARGET names another
-platform to compile for, as zig does: x86_64-windows-gnu, aarch64-macos or aarch64-linux-gnu.
+platform to compile for, as zig does: x86_64-windows-gnu, aarch64-macos or aarch64-linux-gnu. If it
+is `native`, the only vector width that is built is the widest that this processor runs.
 """
 
+import ctypes
 import os
 import platform
 import subprocess
@@ -18,11 +20,15 @@ from setuptools.command.build_ext import build_ext
 # Without contraction, floating-point results are the same for every vector width.
 FLAGS = ["-std=gnu11", "-O3", "-g0", "-fPIC", "-shared", "-ffp-contract=off", "-fno-math-errno"]
 FLAGS += ["-fno-sanitize=undefined", "-Wall", "-Wextra", "-Wno-psabi"]
-if TARGET := os.environ.get("LEAKLAB_TARGET"):
-    FLAGS += ["-target", TARGET]
+TARGET = os.environ.get("LEAKLAB_TARGET", "")
+OTHER = TARGET.removeprefix("native")
+if OTHER:
+    FLAGS += ["-target", OTHER]
+elif sys.platform == "darwin" and (oldest := os.environ.get("MACOSX_DEPLOYMENT_TARGET")):
+    FLAGS += ["-target", f"native-macos.{oldest}"]
 
 EMULATORS = {"single": ["-mcpu=baseline", "-DLANES=1"], "portable": ["-mcpu=baseline"]}
-if (TARGET or platform.machine()).lower().startswith(("x86_64", "amd64")):
+if (OTHER or platform.machine()).lower().startswith(("x86_64", "amd64")):
     EMULATORS["avx2"] = ["-mcpu=x86_64_v3"]
     EMULATORS["avx512"] = [
         "-mcpu=x86_64_v4+avx512vpopcntdq+avx512vnni",
@@ -46,6 +52,11 @@ class BuildLibraries(build_ext):
         return str(Path(*fullname.split("."))) + ".so"
 
     def build_extensions(self) -> None:
+        if TARGET == "native":
+            kernels, single, *widths = self.extensions
+            self.build_extension(single)
+            path = Path(self.get_ext_fullpath(single.name)).resolve()
+            self.extensions = [kernels, single, widths[ctypes.CDLL(str(path)).machine_vectors()]]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(self.build_extension, self.extensions))
 
@@ -82,4 +93,5 @@ LIBRARIES += [
 setup(
     ext_modules=LIBRARIES,
     cmdclass={"build_ext": BuildLibraries, "bdist_wheel": AnyPythonWheel},
+    options={"build": {"build_base": f"build/{OTHER or 'native'}"}},
 )
