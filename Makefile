@@ -1,20 +1,24 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-PINNED := --constraint constraints.txt --only-binary numpy setuptools --editable '.[dev]'
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+PINNED := --constraint constraints.txt --only-binary numpy
 FOLDERS := analysis campaigns capture firmware targets
 C_FILES = $(shell git ls-files '*.c' '*.cpp' '*.h')
+# Python compiles the modules that the demo uses when it first imports them, and keeps them.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint types imports layout firmware libraries native tools clean
+.PHONY: demo test lint types imports layout docs firmware libraries bench native compiler tools clean
 
-demo: native
-	$(BIN)/leaklab demo --out out/demo
+# It needs no extra, and only the builds of the emulator that this processor runs.
+demo: compiler .venv/base
+	@LEAKLAB_TARGET=native $(BIN)/python setup.py --quiet build_ext --inplace
+	$(BIN)/leaklab demo --quick --out out/demo
 
-test: .venv/dev native tools
+test: native tools
 	$(BIN)/pytest -n auto
 
-lint: .venv/dev native types imports
+lint: compiler native types imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
@@ -31,18 +35,27 @@ layout:
 	@rm -rf build/layout && mkdir -p build/layout/leaklab
 	@for path in $(FOLDERS) campaigns/root/*.py*; do ln -s ../../../$$path build/layout/leaklab; done
 
-firmware: native
+firmware: compiler native
 	$(BIN)/leaklab firmware --out out/firmware
 
-libraries: native
+libraries: compiler native
 	$(BIN)/python examples/libraries/audit.py
 
+# With Rainbow as a peer too, where its Qt has a wheel.
+bench: compiler native
+	$(PIP) $(PINNED) --no-build-isolation --editable '.[rainbow]' || true
+	$(BIN)/leaklab bench
+
 # Rebuilds the emulator and the statistics kernels if their sources have changed.
-native: .venv/base
+native: .venv/dev
 	@$(BIN)/python setup.py --quiet build_ext --inplace
+	@$(BIN)/python -m compileall -q $(FOLDERS)
+
+compiler:
+	@sh .ci/install arm-none-eabi-gcc gcc-arm-none-eabi || echo "Carrying on with the packaged clang."
 
 # Programs that only the tests need. Tests that lack one are skipped, but those that need cargo fail.
-tools:
+tools: compiler
 	@sh .ci/install qemu-system-arm qemu-system-arm || true
 	@sh .ci/install gcc gcc || true
 	@sh .ci/install cargo cargo || true
@@ -54,13 +67,15 @@ tools:
 clean:
 	rm -rf .venv build out
 
-# The pinned environment with every extra; failing that, as on a newer Python, the core alone.
+# The pinned versions; failing that, as on a newer Python, the newest.
 .venv/base: pyproject.toml constraints.txt
-	@sh .ci/install arm-none-eabi-gcc gcc-arm-none-eabi || echo "Carrying on with the packaged clang."
 	$(PYTHON) -m venv .venv
-	$(PIP) $(PINNED) || $(PIP) setuptools --editable .
+	$(PIP) $(PINNED) setuptools ziglang
+	export LEAKLAB_TARGET=native; $(PIP) $(PINNED) --no-build-isolation --editable . \
+	    || $(PIP) --no-build-isolation --editable .
 	touch $@
 
 .venv/dev: .venv/base
-	$(BIN)/python -c 'import pytest' 2>/dev/null || $(PIP) $(PINNED)
+	LEAKLAB_TARGET=native $(PIP) $(PINNED) --no-build-isolation --editable '.[dev]'
+	$(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib || true
 	touch $@

@@ -9,22 +9,27 @@ from leaklab.targets.operations.manifest import implementations, load_implementa
 from leaklab.targets.support.progress import Progress, quiet
 
 _OPERATIONS = ("inverse", "montgomery-inverse", "gcd", "rsa-exponent")
+_QUICK = ("beea", "hdby", "sict-table", "pornin-faulty", "fast", "masked")
 
 
 def demo(
     settings: Settings | None = None,
     *,
     out: str | Path | None = None,
+    quick: bool = False,
     traces: int | None = None,
     attacks: int = 0,
     seed: int | None = None,
     compiler: str | None = None,
     progress: Progress = quiet,
 ) -> Report:
-    """Audit every built-in inversion and GCD at its default modulus, on 1000 traces by default."""
+    """Audit every built-in inversion and GCD at its default modulus, on 1000 traces by default.
+
+    With `quick`, audit only six, which between them show each kind of result.
+    """
     names = [found.name for found in implementations() if found.manifest.operation in _OPERATIONS]
     return audit(
-        names,
+        _QUICK if quick else names,
         settings or Settings(1000),
         out=out,
         traces=traces,

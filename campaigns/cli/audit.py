@@ -21,6 +21,7 @@ Attacks = Annotated[
 @app.command()
 def demo(
     out: options.ReportFolder = Path("out/demo"),
+    quick: Annotated[bool, typer.Option("--quick", help="Only six, of different kinds.")] = False,
     traces: Annotated[int, typer.Option(help=_TRACES)] = 1000,
     attacks: Attacks = 5,
     seed: options.Seed = 0,

@@ -3,14 +3,17 @@ from pathlib import Path
 
 from leaklab.campaigns.api import demo
 from leaklab.campaigns.results import Check, Report, Result
-from leaklab.targets.operations.manifest import load_implementation
 from support.programs import leaklab
 
 
-def test_demo(capsys, tmp_path, monkeypatch):
-    names = ["beea", "fast", "hdby", "masked", "pornin-faulty", "sict", "sict-table", "ec-add"]
-    monkeypatch.setattr(demo, "implementations", lambda: map(load_implementation, names))
-    done = leaklab(capsys, "demo", "--traces", 256, "--attacks", 0, "--out", tmp_path)
+def test_the_whole_demo_takes_every_inversion_and_gcd(monkeypatch):
+    monkeypatch.setattr(demo, "audit", lambda names, *_, **__: names)
+    assert {"beea", "fermat", "by-gcd", "rsa-exponent", *demo.demo(quick=True)} < {*demo.demo()}
+    assert "ec-add" not in demo.demo()
+
+
+def test_demo(capsys, tmp_path):
+    done = leaklab(capsys, "demo", "--quick", "--traces", 256, "--attacks", 0, "--out", tmp_path)
     assert done.status == 0, done.err
     results = {r["name"]: r for r in json.loads((tmp_path / "report.json").read_text())["results"]}
 
@@ -19,9 +22,9 @@ def test_demo(capsys, tmp_path, monkeypatch):
         assert "inconclusive" not in verdicts.values()
         return {key for key, verdict in verdicts.items() if verdict == "leak"}
 
-    assert list(results) == names[:-1]
+    assert len(results) == 6
     assert leaks("beea") == {"time", "flow", "power"}
-    assert leaks("hdby") == leaks("sict") == leaks("fast") == {"power"}
+    assert leaks("hdby") == leaks("fast") == {"power"}
     assert leaks("sict-table") == {"address", "power"}
     look_up = results["sict-table"]["checks"]["address"]["findings"][0]
     assert "sort[" in Path(look_up["file"]).read_text().splitlines()[look_up["line"] - 1]
