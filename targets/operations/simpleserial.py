@@ -213,5 +213,6 @@ def simpleserial_manifest(target: str | Path) -> Path | None:
     """The file of a built-in name or a manifest, if it describes a SimpleSerial target."""
     path = Path(target)
     if path.suffix.lower() == ".toml" and path.is_file():
-        return path if read_table(path).get("platform") == PLATFORM else None
+        table = read_table(path)  # One with commands is taken for such, if only to correct it.
+        return path if table.get("platform") == PLATFORM or "commands" in table else None
     return stock_manifests().get(target) if isinstance(target, str) else None

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictInt, field_validator, model_validator
 
-from leaklab.targets.operations import Modular, simpleserial
+from leaklab.targets.operations import Modular
 from leaklab.targets.operations.manifest import RTL, Implementation, Manifest
 from leaklab.targets.operations.moduli import MAX_BITS, modulus_name, parse_modulus
 from leaklab.targets.operations.parameters import Identifier
+from leaklab.targets.operations.simpleserial import simpleserial_manifest
 from leaklab.targets.support.documents import read_document, read_table
 from leaklab.targets.support.errors import LeaklabError, UnsupportedError
 
@@ -114,7 +115,7 @@ def describe_designs() -> list[dict[str, str | bool]]:
 def is_design(target: str | Path) -> bool:
     path, _ = _locate(target)
     is_manifest = path.suffix.lower() == ".toml" and path.is_file()
-    return is_manifest and read_table(path).get("platform") not in (None, simpleserial.PLATFORM)
+    return is_manifest and "platform" in read_table(path) and not simpleserial_manifest(path)
 
 
 def _locate(target: str | Path) -> tuple[Path, list[str]]:

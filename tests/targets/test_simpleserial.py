@@ -41,6 +41,8 @@ def test_the_reference_is_aes(size, data):
         ('"key", role', '"cycles", role', "its own field cycles"),
         ('"secret", bytes = 16', '"secret", by_value = true', "not for a command"),
         ("cycles =", 'version = "2.0"\ncycles =', "version: Input should be '1.1' or '2.1'"),
+        ('platform = "simpleserial"', "", "platform: this key is required"),
+        ('"simpleserial"', '"SimpleSerial"', "platform: Input should be 'simpleserial'"),
         ("cycles =", "bauds =", "Did you mean baud"),
     ],
 )

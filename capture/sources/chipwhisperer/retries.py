@@ -17,7 +17,8 @@ class Fault(StrEnum):
 
 
 REMEDIES = {
-    Fault.MISSED_TRIGGER: "The scope saw no trigger. Check the wire from the trigger pin to TIO4.",
+    Fault.MISSED_TRIGGER: "The scope saw no trigger. Check the wire from the trigger pin to TIO4. "
+    "With firmware of your own, check that the measured command raises that pin.",
     Fault.CLIPPING: "The signal reaches the end of the ADC's range. Lower --gain, where the scope "
     "has one. --keep-clipped keeps such traces, which can show a leak but earn no pass.",
     Fault.OVERFLOW: "The scope lost samples. Lower --samples-per-cycle, or avoid USB hubs.",

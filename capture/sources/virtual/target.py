@@ -78,12 +78,14 @@ class VirtualTarget:
         assert machine and chip, "the image must be running"
         machine.record()
         first, chip.rises, chip.high_cycles = int(machine.cycles[0]), [], 0
-        self._events = events = []
+        events: list[NDArray[Any]] = []
+        self._events = events
         try:
             call()
         finally:
             self._events = None
-        pcs = np.concatenate([np.repeat(each["pc"], each["cycles"]) for each in events])
+        ran = np.concatenate(events)
+        pcs: NDArray[np.uint32] = np.repeat(ran["pc"], ran["cycles"])
         return pcs[min(chip.rises, default=first) - first :][: chip.high_cycles]
 
     def set_reset(self, held: bool) -> None:
