@@ -7,6 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
 
+from leaklab.analysis.signal.matching import Matcher
+
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 
@@ -48,16 +50,10 @@ def locate(features: Floats, measured: Floats, starts: int) -> int:
 
 def _explained(features: Floats, traces: Floats, starts: int, least: float) -> Floats:
     """(trace, start): the share of the variance, or of `least`, that the rows can explain."""
-    cycles = features.shape[1]
-    traces = traces[:, : starts + cycles - 1]
+    matcher = Matcher(traces[:, : starts + features.shape[1] - 1].astype(np.float32), least)
     basis, strength, _ = np.linalg.svd(features.T - features.mean(axis=1), full_matrices=False)
-    size = fft.next_fast_len(traces.shape[1], real=True)
-    spectrum, explained = fft.rfft(traces.astype(np.float32), size), np.zeros((len(traces), starts))
-    for row in basis.T[strength > 1e-4 * strength[0]].astype(np.float32):
-        explained += fft.irfft(spectrum * fft.rfft(row, size).conj(), size)[:, :starts] ** 2
-    totals = (np.pad(traces**power, ((0, 0), (1, 0))).cumsum(1, dtype=float) for power in (1, 2))
-    sums, squares = (it[:, cycles:] - it[:, :-cycles] for it in totals)
-    return np.asarray(explained / np.maximum(squares - sums**2 / cycles, least * cycles + 1e-30))
+    blends = basis.T[strength > 1e-4 * strength[0]]
+    return sum((matcher.correlation(row) ** 2 for row in blends), np.zeros((len(traces), starts)))
 
 
 def track(predicted: Floats, measured: Floats, start: int, variance: float) -> Indices:

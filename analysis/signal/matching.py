@@ -15,12 +15,14 @@ _RANK = 4  # The match that a probe is judged by. The best is the probe itself.
 class Matcher:
     """Correlates patterns with one trace, or with each row of an array. Single precision stays."""
 
-    def __init__(self, traces: Floats) -> None:
+    def __init__(self, traces: Floats, least: float = 0) -> None:
+        """A stretch counts as having a variance of `least` or more."""
         from scipy import fft  # Slow to import.
 
         self._centred = traces - traces.mean(axis=-1, keepdims=True)
         self._size = fft.next_fast_len(traces.shape[-1], real=True)
         self._spectrum = fft.rfft(self._centred, self._size)
+        self._least = least
         self._norms: dict[int, Floats] = {}
 
     def correlation(self, pattern: Floats) -> Floats:
@@ -36,7 +38,7 @@ class Matcher:
         if width not in self._norms:
             padded = np.insert(self._centred, 0, 0, axis=-1).astype(np.float64)
             sums, squares = padded.cumsum(axis=-1), np.square(padded).cumsum(axis=-1)
-            floor = _FLAT * width * squares[..., -1:] / padded.shape[-1] + 1e-30
+            floor = width * (self._least or _FLAT * squares[..., -1:] / padded.shape[-1]) + 1e-30
             sums, squares = (it[..., width:] - it[..., :-width] for it in (sums, squares))
             spread = np.maximum(squares - sums**2 / width, floor)
             self._norms = {width: np.sqrt(spread).astype(self._centred.dtype)}

@@ -4,6 +4,7 @@ An event is a set of times at which one piece of code ran, or one branch was tak
 knows what the code means.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 
 Times = NDArray[np.int64]
 Counts = NDArray[np.int64]
+
+_APART = 3.5  # Standard deviations between two kinds. Half a normal sample is 2.7 from the rest.
+_SPLIT_WEIGHT = 4
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,23 @@ class Events:
         times = starts[order[np.repeat(kept, sizes)] % len(starts)]
         return Events(times, sizes[kept], weights[kept])
 
+    def split(self, trace: NDArray[np.float32], most: int) -> "Events":
+        """With half of each event, up to this size, whose samples are of two kinds.
+
+        That shows a choice which takes no branch, such as an instruction that is skipped.
+        """
+        halves = []
+        for index in np.flatnonzero(self.sizes <= most):
+            times = self.each[index]
+            rows = trace.take(times[:, None] + np.arange(self.weights[index] + 1), mode="clip")
+            halves += [times[upper] for upper in _two_kinds(rows) if upper.any()]
+        sizes = np.array([*map(len, halves)], np.int64)
+        return Events(
+            np.concatenate([self.times, *halves]),
+            np.append(self.sizes, sizes),
+            np.append(self.weights, np.full(len(sizes), _SPLIT_WEIGHT)),
+        )
+
     @cached_property
     def each(self) -> list[Times]:
         return np.split(self.times, np.cumsum(self.sizes))[:-1]
@@ -58,3 +79,19 @@ class Events:
         return np.bincount(cells, minlength=len(self.sizes) * (len(marks) + 1)).reshape(
             -1, len(marks) + 1
         )
+
+
+def _two_kinds(rows: NDArray[np.float32]) -> Iterator[NDArray[np.bool_]]:
+    """The rows of one kind, if a column parts them in two. Its neighbours then refine that."""
+
+    def moments(upper: NDArray[np.bool_]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The point midway between the kinds' means, and the way from there to the upper."""
+        high, low = ((rows * it).sum(axis=0) / it.sum(axis=0).clip(1) for it in (upper, ~upper))
+        spread = np.square(rows - np.where(upper, high, low)).mean(axis=0) + 1e-6
+        return (high + low) / 2, (high - low) / np.sqrt(spread)
+
+    middles, apart = moments(rows > rows.mean(axis=0))
+    if apart.max() > _APART:
+        upper = rows[:, apart.argmax()] > middles[apart.argmax()]
+        middles, apart = moments(upper[:, None])
+        yield (rows - middles) @ (apart * abs(apart) / (rows.std(axis=0) + 1e-6)) > 0

@@ -41,7 +41,8 @@ CAUSES = {
         "modulus",
         "The likeliest steps do not fit this modulus.",
         "Check --modulus, and that the trace holds the inversion from its start. If so, steps were "
-        "misread: lower the noise, or try another trace.",
+        "misread: lower the noise, or try another trace. If the code orders its numbers without a "
+        "branch and keeps no cofactors, its sides may not show.",
     ),
     "late": (
         "twos",

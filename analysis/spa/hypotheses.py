@@ -34,6 +34,7 @@ _MOST = 64  # Halvings in a round.
 _BASE = 0.2  # This quantile of an event's counts belongs to rounds with one halving.
 _PAIRED = 150  # Rows whose sums are tried.
 _COUNTS, _SIDES = 6, 10  # Guesses at the halvings, and whole guesses.
+_ADDITIONS = 3
 _AGREEMENT = 2  # The weight of events that agree, against the evidence.
 
 
@@ -90,6 +91,14 @@ def hypotheses(events: Events, runs: Runs, sides: bool = True) -> Iterator[Hypot
                     yield Hypothesis(
                         runs, guesses[i[best]], changes[j[best]], evidence[best], score[best]
                     )
+
+
+def additions(events: Events, marks: Times, halvings: Counts) -> Counts:
+    """Rows that could count a round's odd cofactors: about half of its halvings, and never more."""
+    rows = distinct(events.counts(marks)[:, 1:-1], events.weights)[0]
+    half = abs(rows.sum(axis=1) / halvings.sum() - 0.5) < 2 / halvings.sum() ** 0.5
+    varied = rows[:, halvings == 1].any(axis=1) & ~rows[:, halvings == 1].all(axis=1)
+    return np.asarray(rows[half & varied & (rows <= halvings).all(axis=1)][:_ADDITIONS])
 
 
 def distinct(rows: NDArray[Any], weights: NDArray[Any]) -> tuple[NDArray[Any], Weights]:
@@ -202,9 +211,11 @@ def _turns(durations: Counts) -> Counts:
     """Durations as turns of a loop, whose first may take another time than the others."""
     rows = []
     for row in durations:
-        values, sizes = np.unique(row, return_counts=True)
+        values, places, sizes = np.unique(row, return_inverse=True, return_counts=True)
         if len(values) > 3:
             first, second, third = np.sort(values[np.argsort(-sizes)[:3]])
-            later = np.rint((row - second) / (third - second)).clip(0, _MOST)
-            rows.append((2 * row > first + second) + later)
+            # From each value to the next, since the turns of an unrolled loop differ a little.
+            later = np.rint(np.diff(values.clip(second), prepend=second) / (third - second))
+            for steps in (later, np.maximum(later, values > second)):
+                rows.append((2 * row > first + second) + steps.cumsum()[places].clip(0, _MOST))
     return np.array(rows, np.int64).reshape(-1, durations.shape[1])

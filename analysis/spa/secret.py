@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from leaklab.analysis.spa import flow
-from leaklab.analysis.spa.cofactors import twos_by_cofactors
+from leaklab.analysis.spa.cofactors import sides_by_cofactors, twos_by_cofactors
 from leaklab.analysis.spa.events import Events, Times
 from leaklab.analysis.spa.failure import Failure
-from leaklab.analysis.spa.hypotheses import hypotheses
+from leaklab.analysis.spa.hypotheses import additions, hypotheses
 from leaklab.analysis.spa.paths import Path
 from leaklab.analysis.spa.prepare import Search
-from leaklab.analysis.spa.segmentation import segmentations
+from leaklab.analysis.spa.segmentation import Runs, segmentations
 from leaklab.analysis.spa.timeline import step_times
 from leaklab.analysis.spa.votes import began_before, twos_by_vote
 
@@ -24,6 +24,7 @@ LEAST_BITS = 128
 
 _ROUNDS_PER_BIT = 0.4, 0.9  # The secret takes 0.5 to fix, and a whole flow has 0.71.
 _SEGMENTATIONS = 5  # Guesses of each kind, on each path.
+_SIDELESS = 4  # Of those, the first so many are also tried without sides.
 _STARTS = 3  # Rounds to try as the first.
 _REPAIRS, _REPAIRED = 2, (1, 2, 5)  # Flows to search around, and on which paths.
 _EVIDENCE = 0.025  # For each bit. A flow with less is worth neither a search nor a mention.
@@ -86,9 +87,7 @@ def attack(
     likeliest: Counter[str] = Counter()
     for attempt, (cycles, path) in enumerate(search):
         failed: list[_Reading] = []
-        for odd, reading, corrections in islice(
-            _matches(path, modulus, failed, attempt in _REPAIRED), 1
-        ):
+        for odd, reading, corrections in islice(_matches(path, modulus, failed, attempt), 1):
             letters = "".join(flow.steps(odd, modulus))
             steps = cycles.samples(step_times(path, reading.letters, reading.marks))[: len(letters)]
             twos, source = _twos(odd, modulus, letters, reading, path, confirm)
@@ -116,13 +115,16 @@ def attack(
 
 
 def _matches(
-    path: Path, modulus: int, failed: list[_Reading], repair: bool
+    path: Path, modulus: int, failed: list[_Reading], attempt: int
 ) -> Iterator[tuple[int, _Reading, int]]:
     """Odd secrets whose flow was read, with the number of steps that had to be put right."""
     bits, tried = modulus.bit_length(), set()
     rounds = range(*(int(share * bits) for share in _ROUNDS_PER_BIT))
     events = Events.of(path.states, bits // 32, 8 * bits)
+    events = events.split(path.trace, rounds.stop) if attempt else events
+    guesses = []
     for runs in segmentations(events, rounds, _SEGMENTATIONS):
+        guesses.append(runs)
         for hypothesis in hypotheses(events, runs):
             for skip in range(_STARTS):
                 for letters, marks in hypothesis.flows(skip):
@@ -133,9 +135,27 @@ def _matches(
                             yield odd, reading, 0
                         if hypothesis.evidence > _EVIDENCE * bits and len(letters) >= bits:
                             failed.append(reading)
-    for reading in sorted(failed, key=lambda reading: -reading.score)[: repair * _REPAIRS]:
+    yield from _without_sides(events, guesses[:_SIDELESS], modulus)
+    for reading in sorted(failed, key=lambda reading: -reading.score)[
+        : _REPAIRS * (attempt in _REPAIRED)
+    ]:
         if odd := flow.repair(reading.letters, modulus):
             yield odd, reading, 1
+
+
+def _without_sides(
+    events: Events, guesses: list[Runs], modulus: int
+) -> Iterator[tuple[int, _Reading, int]]:
+    """As `_matches`, from the halvings and the cofactors alone."""
+    for marks in chain.from_iterable(guesses):
+        for hypothesis in islice(hypotheses(events, [marks], sides=False), _STARTS):
+            halvings = hypothesis.halvings
+            for row, skip in product(additions(events, marks, halvings), range(_STARTS)):
+                for letters in sides_by_cofactors(halvings[skip:], row[skip:], modulus):
+                    if odd := flow.rebuild(letters, modulus):
+                        rounds = flow.rounds_of("".join(flow.steps(odd, modulus)))
+                        rounds = rounds[: len(marks) - skip - 1]
+                        yield odd, _Reading("".join(rounds), marks[skip:][: len(rounds) + 1], 0), 0
 
 
 def _twos(
