@@ -27,7 +27,7 @@ def step_times(path: Path, flow: str, marks: Times) -> Times:
     ways = [times.take(places - early, mode="clip") for early in (stride, 0)]
     subtracts = np.array([step != "." for step in flow[1:]])
     delays = [np.cov(np.diff(way), subtracts)[0, 1] for way in ways]
-    return ways[int(delays[0] < _ONSET * delays[1])]
+    return np.asarray(ways[int(delays[0] < _ONSET * delays[1])])
 
 
 def _shared_out(halvings: Counts, marks: Times) -> Times:
