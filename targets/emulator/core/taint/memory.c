@@ -1,6 +1,4 @@
 /* Taint in memory, and in the addresses that reach it. */
-#include <stdlib.h>
-
 #include "../thumb/shifter.h"
 #include "../thumb/timing.h"
 #include "taint.h"
@@ -168,7 +166,7 @@ void taint_classify(Machine *m, uint32_t address, uint32_t size)
     const Region *region = find_region(m, address, 1);
     if (region && !region->words) { /* Constants have no shadow until one is marked. */
         Cell **cells = &t->memory[region - m->regions];
-        *cells = *cells ? *cells : calloc(region->size + 1, sizeof(Cell));
+        *cells = *cells ? *cells : zero_pages(shadow_bytes(region));
         mark->read_only = true;
     }
     for (Cell *cell; done < size && (cell = taint_cells(m, address + done, 1)); done++) {

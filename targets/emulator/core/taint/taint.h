@@ -6,6 +6,7 @@
  */
 #pragma once
 #include "../engine/machine.h"
+#include "../engine/pages.h"
 
 enum {
     MAX_NODES = 1 << 19,
@@ -119,6 +120,7 @@ typedef struct Taint {
 
     /* ---- Private. ---- */
     uint32_t slots[2 * MAX_NODES];   /* A hash table of the nodes. */
+    uint32_t slot_count;             /* Those in use: a power of two. */
     Cell *memory[MAX_REGIONS];       /* By byte. */
     uint32_t *coverage[MAX_REGIONS]; /* By halfword: marks in the low byte; see note_condition. */
     uint32_t pc, stack, time;
@@ -138,6 +140,11 @@ typedef struct Taint {
     } frames[MAX_FRAMES];
     unsigned depth; /* May exceed MAX_FRAMES; deeper calls are only counted. */
 } Taint;
+
+INLINE size_t shadow_bytes(const Region *region)
+{
+    return ((size_t)region->size + 1) * sizeof(Cell);
+}
 
 static const Shadow CLEAN;
 

@@ -4,19 +4,37 @@
 
 #include "taint.h"
 
+/* The slot that holds such a node, or else the empty one where it belongs. */
+static uint32_t *slot_of(Taint *t, uint32_t pc, uint32_t stack, uint32_t tag)
+{
+    uint32_t slot = (pc * 0x9E3779B1u ^ stack * 0x85EBCA6Bu ^ tag * 0xC2B2AE35u) >> 12;
+    for (; t->slots[slot &= t->slot_count - 1]; slot++) {
+        const Node *node = &t->nodes[t->slots[slot]];
+        if (node->pc == pc && node->stack == stack && node->tag == tag)
+            break;
+    }
+    return &t->slots[slot];
+}
+
+/* The table grows with the nodes, since a short run would take longer to touch its pages. */
+static void grow_slots(Taint *t)
+{
+    memset(t->slots, 0, t->slot_count * sizeof *t->slots);
+    t->slot_count *= 2;
+    for (uint32_t i = 1; i <= t->node_count; i++)
+        *slot_of(t, t->nodes[i].pc, t->nodes[i].stack, t->nodes[i].tag) = i;
+}
+
 /* The node for this instruction and `tag`. It is made if there is none, and fewer than `room`. */
 static uint32_t intern(Taint *t, uint32_t tag, uint32_t link, uint32_t depth, uint32_t room)
 {
-    uint32_t slot = (t->pc * 0x9E3779B1u ^ t->stack * 0x85EBCA6Bu ^ tag * 0xC2B2AE35u) >> 12;
-    for (; t->slots[slot]; slot = (slot + 1) % (2 * MAX_NODES)) {
-        const Node *node = &t->nodes[t->slots[slot]];
-        if (node->pc == t->pc && node->stack == t->stack && node->tag == tag)
-            return t->slots[slot];
-    }
-    if (t->node_count + 1 >= room)
-        return 0;
-    t->nodes[++t->node_count] = (Node){t->pc, t->stack, tag, link, depth};
-    return t->slots[slot] = t->node_count;
+    uint32_t *slot = slot_of(t, t->pc, t->stack, tag);
+    if (*slot || t->node_count + 1 >= room)
+        return *slot;
+    t->nodes[ *slot = ++t->node_count] = (Node){t->pc, t->stack, tag, link, depth};
+    if (2 * t->node_count > t->slot_count)
+        grow_slots(t);
+    return t->node_count;
 }
 
 /* Steps and calls only explain a site, so they give way when room runs out. */
@@ -99,10 +117,10 @@ void taint_calls(Machine *m)
 void taint_free(Machine *m)
 {
     for (unsigned i = 0; m->taint && i < m->region_count; i++) {
-        free(m->taint->memory[i]);
+        free_pages(m->taint->memory[i], shadow_bytes(&m->regions[i]));
         free(m->taint->coverage[i]);
     }
-    free(m->taint);
+    free_pages(m->taint, sizeof(Taint));
     m->taint = NULL;
 }
 
@@ -110,19 +128,14 @@ void taint_free(Machine *m)
 EXPORT Taint *taint_start(Machine *m)
 {
     taint_free(m);
-    Taint *t = m->taint = malloc(sizeof(Taint));
-    if (t) { /* Nodes and sites are set as they are made. Clearing them would outlast a short run.
-              */
-        memset(t, 0, offsetof(Taint, nodes[1]));
-        memset(t->forces, 0, offsetof(Taint, spans) - offsetof(Taint, forces));
-        memset(t->slots, 0, sizeof(Taint) - offsetof(Taint, slots));
-    }
+    Taint *t = m->taint = zero_pages(sizeof(Taint));
     for (unsigned i = 0; m->taint && i < m->region_count; i++) {
         const Region *region = &m->regions[i];
+        t->slot_count = 1024;
         t->comparison.index = NOWHERE;
         t->first_mark = TAG_DECLASSIFIED - 1;
         bool shadowed = region->words || region->access & STAND_IN;
-        if ((shadowed && !(t->memory[i] = calloc(region->size + 1, sizeof(Cell)))) ||
+        if ((shadowed && !(t->memory[i] = zero_pages(shadow_bytes(region)))) ||
             (region->ops && !(t->coverage[i] = calloc(region->size / 2 + 1, sizeof *t->covered))))
             taint_free(m);
     }
