@@ -35,6 +35,10 @@ layout:
 	@rm -rf build/layout && mkdir -p build/layout/leaklab
 	@for path in $(FOLDERS) campaigns/root/*.py*; do ln -s ../../../$$path build/layout/leaklab; done
 
+# The manual as a site, in out/docs. A broken link or anchor is a warning, and fails the build.
+docs: native
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/docs docs out/docs
+
 firmware: compiler native
 	$(BIN)/leaklab firmware --out out/firmware
 
