@@ -2,8 +2,8 @@
 
 A block of code whose first line is a comment with a file's name is saved under that name. In a
 `console` block, each command is run, and the lines below it must be among those that it prints, in
-that order. They may differ in spacing and in figures, such as cycle counts, and `...` stands for any
-text. A command must succeed unless `echo $?` follows it.
+that order. They may differ in spacing and in figures, such as cycle counts, and `...` stands for
+any text. A command must succeed unless `echo $?` follows it.
 """
 
 import re
