@@ -37,7 +37,7 @@ layout:
 
 # The manual as a site, in out/docs. A broken link or anchor is a warning, and fails the build.
 docs: native
-	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/docs docs out/docs
+	$(BIN)/python -m sphinx -q --fail-on-warning --fresh-env --doctree-dir build/docs docs out/docs
 
 firmware: compiler native
 	$(BIN)/leaklab firmware --out out/firmware

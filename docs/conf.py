@@ -19,6 +19,12 @@ myst_heading_anchors = 4  # The anchors that GitHub makes, so that a link works 
 default_role = "code"  # Docstrings quote names in single backticks.
 autodoc_typehints = "description"
 autodoc_preserve_defaults = True
+autodoc_default_options = {
+    "members": True,
+    "undoc-members": True,
+    "inherited-members": "BaseModel, BaseException",  # Those of our own base classes only.
+    "exclude-members": "model_config, model_post_init",
+}
 smartquotes = False  # It would turn the two hyphens of a flag into a dash.
 
 
@@ -49,10 +55,10 @@ def functions() -> Iterator[str]:
     import leaklab
 
     for name in sorted(leaklab.__all__, key=lambda name: (name[0].isupper(), name)):
-        directive = f".. autofunction:: leaklab.{name}"
-        if inspect.isclass(getattr(leaklab, name)):
-            directive = f".. autoclass:: leaklab.{name}\n   :members:\n   :undoc-members:"
-        yield f"```{{eval-rst}}\n{directive}\n```"
+        member = getattr(leaklab, name)
+        kind = "class" if inspect.isclass(member) else "function"
+        signature = "()" if hasattr(member, "model_fields") else ""  # Only leaklab makes results.
+        yield f"```{{eval-rst}}\n.. auto{kind}:: leaklab.{name}{signature}\n```"
 
 
 def extend(app: Any, page: str, source: list[str]) -> None:
