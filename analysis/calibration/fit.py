@@ -1,7 +1,7 @@
 """From modelled runs and their measured traces to a model, by aligning and fitting in turns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ _MARGIN = 32  # A run may start so many cycles before its trace.
 _BOOTSTRAP = 8 * OPENING
 _ROUGH = 48 * OPENING  # The cycles of single traces on which aligning and fitting take turns.
 _SHIFTS = range(-12, 13)  # By which a pairing that only follows the code can miss the data.
+_PEAKS = 20  # One cycle in so many counts as a peak.
 _PLAIN = np.ones(1)
 _COST = attrgetter("cost")
 
@@ -76,7 +77,11 @@ def fit(
         found = _complete(paired, data, spans[-1:])
         pairings = [pair(found.predict(run.part(slice(SET_TRACES))), run) for run in chosen]
         paired = Paired(chosen, [pairing + _peak(data) for pairing in pairings])
-    return _complete(paired, fit_data(paired, taps, required, data), spans)
+    data = fit_data(paired, taps, required, data)
+    noise = paired.noise(data.predict(paired.data))
+    if runs[0].is_set:
+        data = replace(data, taps=data.taps * _shortfall(paired, data, noise))
+    return _complete(paired, data, spans, noise)
 
 
 def pair(predicted: Floats, run: Observation) -> Indices:
@@ -99,7 +104,7 @@ def follow(ours: Floats, theirs: Floats, start: int) -> Indices:
     return track(ours, theirs, start, max(np.var(first - ours[:OPENING]), near.var() / 100))
 
 
-def _complete(paired: Paired, data: DataTerms, spans: list[range]) -> Fit:
+def _complete(paired: Paired, data: DataTerms, spans: list[range], noise: float = 0) -> Fit:
     """Add the echoes that explain what the data terms leave."""
     runs, pairings = paired.runs, paired.pairings
     causes = np.hstack([run.causes for run in runs])
@@ -113,7 +118,21 @@ def _complete(paired: Paired, data: DataTerms, spans: list[range]) -> Fit:
     )
     echoes = fit_echoes(causes, left, used, data.filter, spans)
     levels = (left - echoes.predict(causes))[used].mean(axis=0)
-    return Fit(echoes, data, levels, paired.noise(data.predict(paired.data)))
+    return Fit(echoes, data, levels, noise)
+
+
+def _shortfall(paired: Paired, data: DataTerms, noise: float) -> float:
+    """How many times larger the strongest leaks of the traces are than those of the fit.
+
+    A leak can come a cycle sooner in one place than in another. Least squares then puts half of it
+    in each cycle, but the traces that a test needs follow from the peak.
+    """
+    ours = data.predict(paired.data)
+    ours += np.random.default_rng(0).normal(0, noise, ours.shape)
+    explained = paired.explained(paired.within(np.hstack([paired.samples, ours])))
+    peaks = np.sort(explained.reshape(len(explained), 2, -1).max(axis=2), axis=0)
+    measured, fitted = peaks[-max(1, len(peaks) // _PEAKS) :].mean(axis=0)
+    return float(np.clip(np.sqrt(measured / fitted), 1, 4))
 
 
 def _data_lag(paired: Paired) -> int:

@@ -7,9 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from leaklab.analysis.calibration.tracking import Floats, Indices
+
+NEAR = (-1, 0, 1)
+"""The lags at which a term is tried on its own."""
 
 _CONTEXT = range(-8, 56)  # The lags of code that make two cycles alike. A probe settles slowly.
 _STRETCH, _NEAR_SLIP = 512, 9  # Cycles.
@@ -106,9 +110,13 @@ class Paired:
 
     def means(self, values: NDArray[Any]) -> Floats:
         """Of each context, from (cycle,) or (cycle, phase)."""
-        if values.ndim > 1:
-            return np.column_stack([self.means(column) for column in values.T])
-        return np.asarray(np.bincount(self.contexts + 1, values)[1:] / self.counts)
+        return np.asarray(self._averager @ values.astype(np.float32, copy=False))
+
+    @cached_property
+    def _averager(self) -> Any:
+        held = self.contexts >= 0
+        own, ends = self.contexts[held], np.r_[0, held.cumsum()]
+        return sparse.csc_array((1 / self.counts[own].astype(np.float32), own, ends))
 
     def within(self, values: NDArray[Any]) -> Floats:
         """Each value less the mean of its context, or zero if it has none."""
@@ -120,6 +128,17 @@ class Paired:
         """Within each context, from (cycle, phase). Zero for a context of one cycle."""
         unbiased = self.counts / (self.counts - 1).clip(1)
         return self.means(self.within(values) ** 2) * unbiased[:, None]
+
+    def explained(self, samples: Floats) -> Floats:
+        """(context, column): the most variance that one term explains, of (cycle, column).
+
+        The samples are taken `within` their contexts. No model's weights enter.
+        """
+        best = np.zeros((len(self.counts), samples.shape[1]))
+        for row in (np.roll(term, lag) for term in self.data if term.any() for lag in NEAR):
+            own = self.means(row**2) - self.means(row) ** 2
+            best = np.maximum(best, self.means(row[:, None] * samples) ** 2 / (own[:, None] + 1e-4))
+        return best
 
     def weights(self, errors: Floats) -> Floats:
         """For each cycle, from (cycle, phase): one, or less where the errors are unusually large.

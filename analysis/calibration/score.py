@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from leaklab.analysis.calibration.fit import follow
-from leaklab.analysis.calibration.observations import Paired
+from leaklab.analysis.calibration.observations import NEAR, Paired
 from leaklab.analysis.calibration.tracking import Floats
 
 STRONG = 0.2
 """The correlation with one term from which a place is said to leak."""
 
 _FALSE_ALARMS = 0.01  # Among all places.
-_LAGS = (-1, 0, 1)
 _CONTROL = 1 << 15  # Cycles.
 
 
@@ -72,16 +71,12 @@ def score(paired: Paired, predicted: Sequence[Floats], noise: float) -> Score:
 
 
 def _leaking(paired: Paired, samples: Floats) -> NDArray[np.bool_]:
-    """The contexts in which some sample follows some term. No model's weights enter."""
-    spread, best = paired.means(samples**2), np.zeros(len(paired.counts))
-    for row in (np.roll(term, lag) for term in paired.data if term.any() for lag in _LAGS):
-        own = paired.means(row**2) - paired.means(row) ** 2
-        squares = paired.means(row[:, None] * samples) ** 2 / (spread * own[:, None] + 1e-12)
-        best = np.maximum(best, squares.max(axis=1))
+    """The contexts in which some sample follows some term."""
+    shares = paired.explained(samples) / (paired.means(samples**2) + 1e-12)
     freedom = (paired.counts - 2).clip(1)
-    tests = spread.size * len(paired.data) * len(_LAGS)
-    t = stdtrit(freedom, _FALSE_ALARMS / 2 / tests)
-    return np.asarray((paired.counts > 8) & (best > np.maximum(t**2 / (t**2 + freedom), STRONG**2)))
+    t = stdtrit(freedom, _FALSE_ALARMS / 2 / (shares.size * len(paired.data) * len(NEAR)))
+    least = np.maximum(t**2 / (t**2 + freedom), STRONG**2)
+    return np.asarray((paired.counts > 8) & (shares.max(axis=1) > least))
 
 
 def _correlation(first: Floats, second: Floats) -> float:

@@ -19,7 +19,7 @@ from leaklab.targets.models import MAX_PHASES, Cause, Element, LeakageModel, Wei
 from leaklab.targets.operations import Values
 from leaklab.targets.support.errors import LeaklabError
 
-MAX_CYCLES, MAX_SET_CYCLES = 400_000, 800_000
+MAX_CYCLES, MAX_SET_CYCLES = 400_000, 500_000
 """Of all traces together; the rest is not used."""
 LEAST_CYCLES = OPENING // 8
 """Of one trace."""
