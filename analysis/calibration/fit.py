@@ -137,9 +137,10 @@ def _shortfall(paired: Paired, data: DataTerms, noise: float) -> float:
 
 def _data_lag(paired: Paired) -> int:
     """The cycles by which the data's effect trails a pairing."""
-    samples = paired.within(paired.samples).astype(np.float32)
-    data = paired.data.sum(axis=0)
-    return max(_SHIFTS, key=lambda lag: float(np.abs(np.roll(data, lag) @ samples).max()))
+    samples, data = paired.within(paired.samples), paired.data.sum(axis=0)
+    # Steps from cycle to cycle, because rare operands and drift correlate at every lag.
+    steps = np.diff(samples, axis=0) * paired.weights(samples)[1:, None] ** 2
+    return max(_SHIFTS, key=lambda lag: float(np.abs(np.diff(np.roll(data, lag)) @ steps).max()))
 
 
 def _peak(data: DataTerms) -> int:
