@@ -144,8 +144,9 @@ def _data_lag(paired: Paired) -> int:
 
 
 def _peak(data: DataTerms) -> int:
-    total = np.abs(np.convolve(data.taps[data.measured].sum(axis=0), data.filter))
-    return int(total.argmax() * len(data.lags) // data.taps.shape[1] + data.lags.start)
+    """The cycle in which the measured terms act most, before the filter."""
+    taps = np.abs(data.taps[data.measured]).reshape(-1, len(data.lags), data.phases)
+    return data.lags[int(taps.sum(axis=(0, 2)).argmax())]
 
 
 def _bootstrap(run: Observation, lags: range) -> Responses:

@@ -141,10 +141,16 @@ class Paired:
         return best
 
     def weights(self, errors: Floats) -> Floats:
+        """For each cycle of a fit that left these `errors`. Next to a slip, lags are uncertain."""
+        slips = [np.diff(it, prepend=it[0] - 1)[None] != 1 for it in self.pairings]
+        near = maximum_filter1d(self.join(slips), _NEAR_SLIP)
+        return np.asarray(np.where(near, 0.05, 1) * self._damping(errors))
+
+    def _damping(self, errors: Floats) -> Floats:
         """For each cycle, from (cycle, phase): one, or less where the errors are unusually large.
 
         A set shows that for each context, such as one in which the flash is read. A single trace
-        shows it for a stretch, such as one with rare operands. Next to a slip, lags are uncertain.
+        shows it for a stretch, such as one with rare operands.
         """
         if self.runs[0].is_set:
             loudness = self.variances(errors).mean(axis=1)[self.contexts]
@@ -152,9 +158,7 @@ class Paired:
             loudness = uniform_filter1d((errors**2).mean(axis=1), _STRETCH)
         held = self.contexts >= 0
         usual = 1.25 * np.median(loudness[held]) + 1e-3 * loudness[held].mean() + 1e-30
-        slips = [np.diff(it, prepend=it[0] - 1)[None] != 1 for it in self.pairings]
-        near = maximum_filter1d(self.join(slips), _NEAR_SLIP)
-        return np.asarray(held * np.where(near, 0.05, 1) * usual / np.maximum(loudness, usual))
+        return np.asarray(held * usual / np.maximum(loudness, usual))
 
     def noise(self, predicted: Floats) -> float:
         """The usual deviation of the samples where the data is `predicted` to move them least.
@@ -166,7 +170,8 @@ class Paired:
         quiet = order[freedom[order].cumsum() - freedom[order] <= freedom.sum() / 4]
         if not len(quiet := quiet[freedom[quiet] > 0]):
             return 0.0
+        errors = self.within(self.samples - predicted)
+        left = self.variances(errors * np.sqrt(self._damping(errors))[:, None]).flat[quiet]
         # Over the median of chi-square, by Wilson and Hilferty's rule.
-        left = self.variances(self.samples - predicted).flat[quiet]
         left /= (1 - 2 / (9 * freedom[quiet])) ** 3
         return float(np.sqrt(np.median(np.repeat(left, freedom[quiet]))))

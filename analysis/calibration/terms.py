@@ -33,6 +33,10 @@ class Responses:
     lags: range
     filter: Floats
 
+    @property
+    def phases(self) -> int:
+        return int(self.taps.shape[1]) // len(self.lags)
+
     def predict(self, features: Floats) -> Floats:
         """(cycle, phase)."""
         return respond(features, self.taps, self.lags, self.filter)

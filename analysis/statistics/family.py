@@ -90,5 +90,17 @@ class Family:
         return f"One of {effect:.2g} standard deviations would have shown nine times in ten{alone}."
 
 
+def traces_needed(t: float, traces: int, tests: int) -> int:
+    """To find nine times in ten what gave `t` in so many `traces`: t grows as their root.
+
+    It has two significant digits, and is never below MIN_TRACES.
+    """
+    needed = traces
+    for _ in range(3):  # Fewer traces have a higher threshold.
+        wanted = Criterion.of(tests, needed // 2).smallest_effect(2, 2)  # As a value of t.
+        needed = max(MIN_TRACES, round(traces * (wanted / t) ** 2))
+    return int(float(f"{needed:.2g}"))
+
+
 def bounded(t: Floats) -> Floats:
     return np.where(np.isnan(t), 0.0, np.clip(t, -T_LIMIT, T_LIMIT))

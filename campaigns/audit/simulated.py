@@ -137,6 +137,8 @@ class SimulatedSubject(Subject):
         checks = (*self.checks, Gate.POWER) if settings.power else self.checks
         checks += (Gate.PAIRS,) * (Gate.PAIRS in settings.require)
         simulation = {"seed": settings.seed, "model": self.model.name, "noise": self.model.noise}
+        measured = isinstance(self.model, LeakageModel) and bool(self.model.measured)
+        simulation["measured_bench"] = measured and settings.noise is None
         return Result(
             name=self.target.name,
             file=str(self.target.implementation.file),

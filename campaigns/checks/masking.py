@@ -33,6 +33,7 @@ ELEMENTS = {
     "read": ("read bus", f"{_LOAD} Even a byte load moves its whole word."),
     "flash": ("flash read bus", _LOAD),
     "write": ("write bus", f"{_STORE} Even a byte store moves its whole word."),
+    "ram": ("output of RAM", f"{_LOAD} A store leaves its whole word there, even a byte store."),
     "factor_a": ("multiplier operand A", _MULTIPLY),
     "factor_b": ("multiplier operand B", _MULTIPLY),
     "addend": ("multiplier addend", _MULTIPLY),

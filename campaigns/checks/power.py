@@ -1,5 +1,6 @@
 """The power check: TVLA as a verdict."""
 
+from leaklab.analysis.statistics.family import traces_needed
 from leaklab.campaigns.checks.evidence import Gap, Power
 from leaklab.campaigns.checks.verdicts import earned
 from leaklab.campaigns.results import Check, Verdict
@@ -42,6 +43,11 @@ def judge_power(power: Power) -> Check:
             "samples": assessment.samples,
         },
     )
+    traces = assessment.fixed_traces + assessment.random_traces
     for test in check.orders.values():
         test.reason += f" {UNIVARIATE}"
+        if test.verdict is Verdict.LEAK:
+            test.traces_needed = traces_needed(test.max_t, traces, assessment.samples)
+        elif test.verdict is Verdict.PASS:
+            test.traces_passed = traces
     return earned(check, gaps)

@@ -28,4 +28,6 @@ def earned(check: Check, gaps: Sequence[Gap]) -> Check:
             if test.verdict is Verdict.PASS:
                 test.verdict = Verdict.INCONCLUSIVE
                 test.reason = " ".join(check.gaps)
+        for order in check.orders.values():
+            order.traces_passed = None
     return check

@@ -17,6 +17,7 @@ from leaklab.campaigns.report.sarif import sarif
 from leaklab.campaigns.report.stills import other_stills, parting_still, steps_still, trace_stills
 from leaklab.campaigns.report.words import (
     OUTCOMES,
+    bench_words,
     columns,
     explain,
     label,
@@ -47,7 +48,7 @@ _TEMPLATES.filters["basename"] = lambda path: Path(path).name
 _TEMPLATES.filters["thousands"] = "{:,}".format
 _TEMPLATES.globals.update(outcomes=OUTCOMES, label=label, marks=marks, grids=grids)
 _TEMPLATES.globals.update(columns=columns, explain=explain, scope=scope, verdict_rows=verdict_rows)
-_TEMPLATES.globals.update(trace_stills=trace_stills, other_stills=other_stills)
+_TEMPLATES.globals.update(trace_stills=trace_stills, other_stills=other_stills, bench=bench_words)
 _TEMPLATES.globals.update(parting_still=parting_still, steps_still=steps_still)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from leaklab.campaigns.report.matrix import grids
 from leaklab.campaigns.report.words import (
     OUTCOMES,
+    bench_words,
     failures,
     headline,
     label,
@@ -60,7 +61,7 @@ def _details(result: Result, required: tuple[Gate, ...]) -> Iterator[str]:
                 yield f"    - {_plain(found.message.replace('`', ''))}"
         if len(findings) > _FINDINGS:
             yield f"  - and {len(findings) - _FINDINGS} more in report.html"
-    for note in [*scope(result, _FINDINGS), *result.notes]:
+    for note in [*bench_words(result), *scope(result, _FINDINGS), *result.notes]:
         yield f"- {_plain(note)}"
 
 

@@ -10,6 +10,7 @@ from rich.text import Text
 from leaklab.campaigns.report.matrix import Grid, grids
 from leaklab.campaigns.report.words import (
     assumed,
+    bench_words,
     failures,
     headline,
     partner,
@@ -75,6 +76,8 @@ def _details(result: Result, required: tuple[Gate, ...]) -> Iterator[str]:
                 yield f"    {found.message}"
         if len(findings) > _FINDINGS:
             yield f"  and {len(findings) - _FINDINGS} more in the report"
+    for line in bench_words(result):
+        yield f"{result.name}, power: {line}"
     for line in scope(result, 2 * _FINDINGS):
         yield f"{result.name}: {line}"
     for note in result.notes:

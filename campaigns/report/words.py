@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
+from leaklab.analysis.statistics.family import MIN_TRACES
+from leaklab.analysis.statistics.tvla import QUANTITIES
 from leaklab.campaigns.results import (
     Assumption,
     Attack,
@@ -106,6 +108,36 @@ def headline(report: Report) -> str:
         }
     )
     return ", ".join([origins, *cores])
+
+
+def bench_words(result: Result) -> list[str]:
+    """The answer to "about how many traces will my scope need?", if `power` has one."""
+    orders = result.checks[Gate.POWER].orders if Gate.POWER in result.checks else {}
+    needs = []
+    for order, test in orders.items():
+        if test.traces_needed:
+            least = test.traces_needed <= MIN_TRACES
+            count = f"{'at most' if least else 'about'} {test.traces_needed:,}"
+            needs.append(f"{count} traces to show the leak in the {QUANTITIES[int(order)]}")
+            break  # A leak at one order shows at the higher ones too.
+        if test.traces_passed:
+            needs.append(
+                f"more than {test.traces_passed:,} traces to show a leak in the "
+                + QUANTITIES[int(order)]
+            )
+    if not needs:
+        return []
+    if len(needs) > 1 and all(test.traces_passed for test in orders.values()):
+        needs = [" or the ".join([needs[0], *(QUANTITIES[int(it)] for it in [*orders][1:])])]
+    answer, model = ", and ".join(needs), result.setup.get("model")
+    if result.setup.get("measured_bench"):
+        return [f"By simulation, a bench like {model} needs {answer}."]
+    if "measured_bench" not in result.setup:
+        return [f"The bench of these traces needs {answer}."]
+    return [
+        f"The model {model} at noise {result.setup['noise']:g} needs {answer}. That is no measured "
+        "bench, so a real one can need far fewer."
+    ]
 
 
 def scope(result: Result, most: int | None = None) -> Iterator[str]:

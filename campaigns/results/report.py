@@ -50,6 +50,10 @@ class TTest(BaseModel):
     null_fired: bool
     smallest_effect: float | None
     scenario: str | None = None
+    traces_needed: int | None = None
+    """For a leak in power: about how many traces show it nine times in ten."""
+    traces_passed: int | None = None
+    """For a pass in power: a leak would need more traces than these."""
 
 
 class Check(BaseModel):

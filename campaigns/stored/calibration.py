@@ -99,7 +99,8 @@ def calibrate(
         found = fit(training, MAX_ECHO, _LEAD, length, _REQUIRED)
     except ValueError as error:
         raise LeaklabError(f"No model fits. {error} {_ADVICE}") from None
-    model, gain = _as_model(found, training, f"Fitted to traces of {firmware.target.name}")
+    subject = firmware.target.implementation.manifest.summary or firmware.target.name
+    model, gain = _as_model(found, training, f"Fitted to traces of {subject}")
 
     progress(0.8, "Testing on the second half")
     result = replace(_test(model, calls, runs, skipped, gain), fitted_cycles=fitted)

@@ -28,7 +28,7 @@ LEAST_SET = 16
 
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 TERMS: dict[str, dict[str, Any]] = {
-    **{f"weight.{name}": {"weight": {name: 1}} for name in get_args(Weighed)},
+    **{f"weight.{name}": {"weight": {name: 1}} for name in get_args(Weighed) if name != "ram"},
     **{f"distance.{name}": {"distance": {name: 1}} for name in get_args(Element)},
     "overwrite": {"overwrite": 1},
 }

@@ -41,8 +41,11 @@ Activity = Literal["idle", Work]
 Fetch = Literal["word0", "word1", "word2", "word3", "wide"]
 Cause = Literal[Work, Fetch]
 Bus = Literal["a", "b", "result", "result_high", "address", "data"]
-Latch = Literal[Bus, "read", "flash", "write", "factor_a", "factor_b", "addend", "addend_high"]
-"""Beside the buses: whole words from RAM, from flash and to RAM, and the multiplier's operands."""
+Latch = Literal[
+    Bus, "read", "flash", "write", "ram", "factor_a", "factor_b", "addend", "addend_high"
+]
+"""Beside the buses: whole words from RAM, from flash and to RAM, the word that RAM last read or
+wrote, and the multiplier's operands."""
 Stray = Literal["shadow_a", "shadow_b", "stored", "destination"]
 """What passes through an operand latch unused: the operands of the instruction after a taken
 branch, the register that is stored, and the old value of the one that is loaded."""

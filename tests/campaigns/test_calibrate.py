@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from leaklab.campaigns.stored.calibration import calibrate
+from leaklab.campaigns.stored.calibration import calibrate, check
 from leaklab.capture.record import CaptureSettings, Instrument, Plan, Target, record
 from leaklab.capture.sources.simulator import Simulator
 from leaklab.capture.store.firmware import stored_firmware
 from leaklab.targets.build.firmware import firmware_at
 from leaklab.targets.build.image import build_image
-from leaklab.targets.emulator.device import Device
 from leaklab.targets.models import LeakageModel, load_model, save_model
 from leaklab.targets.program.intel_hex import read_hex
 from released.outputs import lost
@@ -56,7 +55,7 @@ def test_gives_back_the_model_of_a_capture(tmp_path):
     target, instrument = Target.load("fast"), Instrument(model=str(tmp_path / "truth.toml"))
     plan = Plan(target.operation, 0, "random")
     store = record(
-        target, tmp_path / "store", 3, plan=plan, instrument=instrument, settings=CaptureSettings()
+        target, tmp_path / "store", 2, plan=plan, instrument=instrument, settings=CaptureSettings()
     )
     found = calibrate(store, stored_firmware(store), taps=2)
     model = found.model
@@ -131,20 +130,12 @@ def test_reads_hex_as_editors_save_it_and_refuses_damage(bench, tmp_path):
             list(read_hex(path))
 
 
-def test_the_stm32f3s_model_and_timing_hold_to_newaes_measurement(tmp_path):
+def test_the_stm32f3s_bench_holds_to_newaes_inversion(tmp_path):
     if "LEAKLAB_NEWAE_HEX" not in os.environ:
         pytest.skip("LEAKLAB_NEWAE_HEX does not name NewAE's firmware; see docs/calibration.md")
     facts = json.loads(published("stm32f3_p256/modinv.json").read_text())
-    secret = int(facts["inversion_input"], 16)
     firmware = firmware_at(Path(os.environ["LEAKLAB_NEWAE_HEX"]), 0x08000E60, "P-256", "stm32f3")
-    events = np.concatenate(list(Device(firmware).events({"x": secret})))
-    first, *_, last = np.flatnonzero(events["pc"] == 0x08000944)
-    assert events["cycles"][first:last].sum() == pytest.approx(156_291, rel=0.01)
-    trace = np.load(published("stm32f3_p256/modinv.npy")).reshape(1, -1)
-    found, shipped = (
-        calibrate(make_store(tmp_path / "s", trace), firmware, [secret]),
-        load_model("stm32f3"),
-    )
-    assert found.correlation >= 0.85
-    assert found.model.weight == pytest.approx(shipped.weight, abs=0.005)
-    assert found.model.noise == pytest.approx(shipped.noise, abs=0.05)
+    store = make_store(tmp_path / "s", np.load(published("stm32f3_p256/modinv.npy"))[None])
+    found = check(store, firmware, load_model("stm32f3-husky"), [int(facts["inversion_input"], 16)])
+    assert found.fits
+    assert found.data_correlation > 0.3

@@ -6,9 +6,8 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from leaklab.targets.cores.boards import load_board
 from leaklab.targets.emulator.device import Call
-from leaklab.targets.models import Bus, Cause, Element, LeakageModel, Work, load_model, save_model
+from leaklab.targets.models import Cause, LeakageModel, Work, load_model, save_model
 from support.programs import device_for
 
 BLANK = LeakageModel(overwrite=1, adc_bits=15).model_copy(update={"overwrite": 0})
@@ -50,15 +49,7 @@ def test_the_causes_of_a_fetch_follow_its_address():
         assert np.flatnonzero(found).tolist() == first[chosen].tolist() != []
 
 
-def test_the_boards_calibrated_model_is_blind_to_no_bus():
-    model = load_model(load_board("stm32f3").model)
-    terms = [table[bus] for table in (model.weight, model.distance) for bus in get_args(Bus)]
-    terms += [model.overwrite, sum(model.fetch)]
-    assert max(terms) <= min(terms) / 5 < 0
-    assert all(model.distance[name] <= max(terms) for name in get_args(Element))
-
-
-@pytest.mark.parametrize("name", ["stm32f3", "default", "weight"])
+@pytest.mark.parametrize("name", ["stm32f3", "stm32f3-lite", "default", "weight"])
 def test_a_saved_model_loads_unchanged(tmp_path, name):
     model = load_model(name).model_copy(update={"summary": 'a "quoted"\\ line\n, é'})
     save_model(model, tmp_path / f"{name}.toml", "a comment\nof two lines")

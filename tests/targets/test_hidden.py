@@ -38,6 +38,11 @@ def samples(folder, text, core="cortex-m4", **terms):
             f"{STORED} ldr r3, [sp, #-12]; strb r2, [sp, #-4]",
             [A, A ^ B, B ^ (A & ~255 | C & 255)],
         ),
+        (
+            "ram",
+            f"{STORED} ldrb r3, [sp, #-4]; strb r2, [sp, #-8]; ldrb r3, [sp, #-3]",
+            [A ^ B, A ^ (B & ~255 | C & 255)],
+        ),
         ("cell", f"{STORED} strh r2, [sp, #-2]", [A, B, (A >> 16 ^ C) & 0xFFFF]),
         ("factor_a", "mul r3, r0, r2; eors r2, r2; mul r3, r1, r2", [A, A ^ B]),
         ("factor_b", "mul r3, r2, r0; eors r2, r2; mul r3, r2, r1", [A, A ^ B]),

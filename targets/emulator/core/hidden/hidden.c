@@ -67,6 +67,11 @@ static void move_word(Machine *m, bool stores, Address address, const Row *mask,
         bits = value_of(m, &word);
     }
     drive_if_heard(m, stores ? BUS_WRITE : region->words ? BUS_READ : BUS_FLASH, bits);
+    if (region->words && is_heard(m, RAM_OUTPUT)) {
+        if (stores) /* Its word gets there with no switch that a measurement shows. */
+            hold(m, RAM_OUTPUT, bits);
+        drive_if_heard(m, RAM_OUTPUT, bits);
+    }
     if (stores && is_heard(m, CELL))
         change(m, CELL, (Value){before, bits.shared && is_shared(m, before)}, bits);
 }

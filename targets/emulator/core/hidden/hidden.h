@@ -12,8 +12,8 @@
 enum {
     STRAYS_OF_A = 1 << SHADOW_A,
     STRAYS_OF_B = 1 << SHADOW_B | 1 << STORED | 1 << DESTINATION,
-    OF_MEMORY = 1 << BUS_READ | 1 << BUS_FLASH | 1 << BUS_WRITE | 1 << STORED | 1 << DESTINATION |
-        1 << CELL,
+    OF_MEMORY = 1 << BUS_READ | 1 << BUS_FLASH | 1 << BUS_WRITE | 1 << RAM_OUTPUT | 1 << STORED |
+        1 << DESTINATION | 1 << CELL,
 };
 
 /* hidden.c */

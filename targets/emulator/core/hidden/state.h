@@ -13,6 +13,7 @@ typedef enum {
     BUS_READ,
     BUS_FLASH,
     BUS_WRITE,
+    RAM_OUTPUT,
     FACTOR_A,
     FACTOR_B,
     ADDEND,
