@@ -145,7 +145,9 @@ def test_a_wrong_address_is_named(image, old, new, message):
         build(Target.load(path))
 
 
-@pytest.mark.parametrize("name", ["stm32f3-husky", "stm32f3-lite", "sam4s-husky"])
+@pytest.mark.parametrize(
+    "name", ["stm32f3-husky", "stm32f3-lite", "stm32f3-lite-x1", "sam4s-husky"]
+)
 def test_a_bench_is_blind_to_no_element(name):
     model = load_model(name)
     assert load_model("generic").terms.keys() | {"distance.ram"} <= model.terms.keys()
@@ -165,7 +167,7 @@ def test_power_says_how_many_traces_a_bench_needs(tmp_path, capsys):
     (tmp_path / "code.c").write_text("unsigned twice(unsigned x) { return x ^ x << 1; }")
     (tmp_path / "code.toml").write_text(
         'sources = ["code.c"]\nfunction = "twice"\n'
-        'arguments = [{ name = "x", role = "secret", by_value = true }]\n'
+        'arguments = [{ name = "x", role = "secret", by_value = true, bytes = 1 }]\n'
     )
 
     def audit(*options):
@@ -173,11 +175,11 @@ def test_power_says_how_many_traces_a_bench_needs(tmp_path, capsys):
         (result,) = json.loads((tmp_path / "report.json").read_text())["results"]
         return done.out, result["checks"]["power"]["orders"]["1"]
 
-    text, order = audit("--traces", 8000)
+    text, order = audit("--traces", 8000, "--model", "stm32f3-husky")
     sentence = f"a bench like stm32f3-husky needs about {order['traces_needed']:,} traces"
     assert sentence in text
     assert sentence in (tmp_path / "report.html").read_text()
-    text, order = audit("--traces", 400, "--noise", 40)
+    text, order = audit("--traces", 400, "--noise", 70)
     assert (order["verdict"], order["traces_needed"], order["traces_passed"]) == ("pass", None, 400)
     assert "needs more than 400 traces" in text
     assert "no measured bench" in text
