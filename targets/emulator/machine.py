@@ -133,7 +133,10 @@ class Machine:
         self._before = np.zeros(lanes, np.int64)
 
     def run(self, cycles: int = WINDOW) -> None:
-        """Run each lane for `cycles` more, or to its end or a `pause`. Raises MachineFault."""
+        """Run each lane for `cycles` more, or to its end or a `pause`. Raises MachineFault.
+
+        With a model, lanes that take different paths may run ahead. That changes no sample.
+        """
         if cycles > (WINDOW if self._control.levels or self._control.events else 1 << 30):
             raise ValueError(f"a window of {cycles} cycles is too long")
         self._before += self.window_cycles
@@ -300,7 +303,7 @@ class Machine:
         self._control.weights, self._chain = native.quantise(model, core, self.samples_per_cycle)
         terms = zip(self._control.weights.weight, self._control.weights.distance, strict=True)
         self._control.heard = sum(any(t.count for t in two) << i for i, two in enumerate(terms))
-        cycles = WINDOW + native.SLACK + model.lead + 2 * MAX_ECHO
+        cycles = WINDOW + WINDOW // native.OVERRUN_SHARE + native.SLACK + model.lead + 2 * MAX_ECHO
         self._control.stride = native.HISTORY + cycles * model.samples_per_cycle
         self._levels = np.zeros((self.lanes + 1, self._control.stride), np.int16)
         self._control.levels = self._levels.ctypes.data

@@ -26,7 +26,7 @@ from leaklab.targets.models import Activity, Cause, Element, Latch, LeakageModel
 from leaklab.targets.support.errors import LeaklabError
 
 VECTORS = ("portable", "avx2", "avx512")
-HISTORY, SLACK = 16, 136
+HISTORY, SLACK, OVERRUN_SHARE = 16, 136, 4
 
 SP, LR, APSR, S0 = 13, 14, 16, 17
 NEXT_PC, CYCLES, CLOSED, HIDDEN, RANDOM_COUNT, RANDOM_KEY, PATH_HASH = range(58, 65)

@@ -33,7 +33,13 @@ EXPORT unsigned machine_vectors(void)
 /* A machine with no memory, or NULL. It begins with its Control. */
 EXPORT Machine *machine_new(void)
 {
-    return zero_pages(sizeof(Machine));
+    Machine *m = zero_pages(sizeof(Machine));
+#ifdef __x86_64__
+    unsigned a, b, c, d;
+    if (m)
+        m->lacks_ssse3 = !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_SSSE3);
+#endif
+    return m;
 }
 
 EXPORT void machine_free(Machine *m)

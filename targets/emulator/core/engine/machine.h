@@ -127,9 +127,11 @@ typedef struct {
     Queue queue;
     uint32_t returns;  /* As in Group. */
     uint32_t yield_pc; /* From here up, waiting lanes may go first or join in. */
+    uint32_t floor_pc; /* A jump to here or below may meet some too. */
     uint32_t elapsed;  /* Cycles not yet added to the group's CYCLES, */
-    uint32_t budget;   /* and how many of them fill the window of some lane. */
+    uint32_t budget;   /* and how many of them it may run. */
     uint32_t window;
+    Lanes behind; /* Those that have neither finished nor filled the window. */
     unsigned waiting_count;
     Group waiting[LANES];
     Event event;
@@ -139,6 +141,7 @@ typedef struct {
 
     Region regions[MAX_REGIONS], *code, *data; /* The last two are the most recently used. */
     unsigned region_count;
+    bool lacks_ssse3;      /* The host is one of the oldest x86-64. */
     struct Probes *probes; /* Or NULL. For many lanes only. */
     struct Taint *taint;   /* Or NULL. For a single lane only. */
 } Machine;
@@ -233,13 +236,19 @@ INLINE uint32_t agree(Machine *m, Row value)
 }
 
 /* The group jumps. `marks` has CALLED or RETURNED where they apply. */
-INLINE void note_jump(Machine *m, unsigned marks)
+INLINE void note_jump(Machine *m, uint32_t target, unsigned marks)
 {
-    if (!m->waiting_count)
+    if (!m->waiting_count || (!marks && target > m->floor_pc))
         return;
     m->returns = marks & CALLED ? CALLING : m->returns + !!(marks & RETURNED);
     m->yield_pc = 0;
 }
 
-/* Runs one instruction for the group. The instruction set defines it. */
-void step(Machine *m);
+INLINE bool can_run(const Machine *m)
+{
+    return m->elapsed < m->budget && !(m->control.fault | m->control.paused);
+}
+
+/* Runs the group's next instruction, and more while it can and is below `yield_pc`. The instruction
+ * set defines it. */
+void run_instructions(Machine *m);

@@ -21,7 +21,7 @@
 #if defined(__AVX2__)
 #include <immintrin.h>
 #elif defined(__SSE2__)
-#include <emmintrin.h>
+#include <tmmintrin.h>
 #elif defined(__ARM_NEON)
 #include <arm_neon.h>
 #endif

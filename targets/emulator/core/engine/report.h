@@ -98,7 +98,7 @@ INLINE void report_jump(Machine *m, uint32_t target, unsigned marks)
 {
     hash(m, PATH_HASH, splat(m->pc * 0x85EBCA6Bu + target));
     m->event.marks |= JUMPED | marks;
-    note_jump(m, marks);
+    note_jump(m, target, marks);
     if (is_heard(m, SHADOW_A) || is_heard(m, SHADOW_B))
         drive_shadow(m);
     TAINT(taint_jump(m, target));

@@ -27,10 +27,17 @@ INLINE uint32_t horizon(const Machine *m)
     return m->window + m->control.weights.lead;
 }
 
-/* The lanes that have not filled the window. */
-static Lanes with_room(const Machine *m)
+/* Lanes with levels may run somewhat past the window while others are behind. Otherwise the groups
+ * would dwindle at the end of each window. */
+INLINE uint32_t overrun(const Machine *m)
 {
-    Lanes lanes = lanes_in((Row)(m->r[CYCLES] < horizon(m)));
+    return LANES > 1 && m->control.levels ? m->window / OVERRUN_SHARE : 0;
+}
+
+/* The lanes that have not spent so many cycles. */
+static Lanes before(const Machine *m, uint32_t cycles)
+{
+    Lanes lanes = lanes_in((Row)(m->r[CYCLES] < cycles));
     return m->control.gated ? lanes & lanes_in((Row)(m->r[HIDDEN] < m->control.gated)) : lanes;
 }
 
@@ -87,7 +94,10 @@ static void park(Machine *m, Lanes lanes, const Row *mask)
 {
     count_cycles(m, mask);
     Group group = running(m);
-    group.lanes = m->pc == FINISHED ? 0 : lanes & with_room(m);
+    group.lanes = m->pc == FINISHED ? 0 : lanes & before(m, horizon(m));
+    m->behind &= ~lanes | group.lanes;
+    if (m->pc != FINISHED && group.lanes != lanes)
+        group.lanes = lanes & before(m, horizon(m) + overrun(m));
     retire(m, group, lanes & ~group.lanes);
     enqueue(m, group);
 }
@@ -129,12 +139,11 @@ static void begin(Machine *m, Group group)
     m->queue = group.queue;
     m->returns = group.returns;
     m->elapsed = m->shared = m->hidden.shared = 0;
-    m->budget = horizon(m) - largest(m->r[CYCLES] & m->group);
-}
-
-INLINE bool can_run(const Machine *m)
-{
-    return m->elapsed < m->budget && !(m->control.fault | m->control.paused);
+    m->budget = horizon(m) + overrun(m) - largest(m->r[CYCLES] & m->group);
+    if (!(m->behind & ~m->lanes)) {
+        uint32_t needed = horizon(m) - smallest(m->r[CYCLES], m->group);
+        m->budget = needed < m->budget ? needed : m->budget;
+    }
 }
 
 /* Run the group up to the next point at which it may have to yield. */
@@ -143,12 +152,13 @@ static void run_ahead(Machine *m)
     if (m->returns == CALLING)
         m->returns = 0;
     m->yield_pc = FINISHED;
+    m->floor_pc = 0;
     for (const Group *other = m->waiting; other < m->waiting + m->waiting_count; other++)
         if (other->pc >= m->pc && other->pc < m->yield_pc)
             m->yield_pc = other->pc;
-    do
-        step(m);
-    while (m->pc < m->yield_pc && can_run(m));
+        else if (other->pc < m->pc && other->pc > m->floor_pc)
+            m->floor_pc = other->pc;
+    run_instructions(m);
 }
 
 static bool must_yield(const Machine *m)
@@ -177,13 +187,15 @@ static void carry_over(Machine *m)
 /* Go on within the same window, with the lanes that have been given more to do. */
 EXPORT void machine_resume(Machine *m)
 {
-    EACH_OF (lane, with_room(m) & lanes_in((Row)(m->r[NEXT_PC] != FINISHED))) {
+    Lanes unfinished = lanes_in((Row)(m->r[NEXT_PC] != FINISHED));
+    m->behind = unfinished & before(m, horizon(m));
+    EACH_OF (lane, unfinished & before(m, horizon(m) + overrun(m))) {
         Group alone = {.lanes = (Lanes)1 << lane, .pc = lanes_of(&m->r[NEXT_PC])[lane]};
         alone.context.packed = lanes_of(&m->contexts)[lane];
         alone.queue.packed = lanes_of(&m->queues)[lane];
         enqueue(m, alone);
     }
-    while (m->waiting_count && !(m->control.fault | m->control.paused)) {
+    while (m->behind && !(m->control.fault | m->control.paused)) {
         begin(m, dequeue(m));
         do
             run_ahead(m);
@@ -198,7 +210,8 @@ EXPORT void machine_resume(Machine *m)
 }
 
 /* Run until each lane has finished or spent `window` cycles, or until a fault or a pause.
- * With levels, their stride must be at least HISTORY + (window + SLACK + lead + 2 * ECHO) * phases.
+ * With levels, their stride must be at least HISTORY + (window + overrun + SLACK + lead + 2 * ECHO)
+ * * phases.
  */
 EXPORT void machine_run(Machine *m, uint32_t window)
 {

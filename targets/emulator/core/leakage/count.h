@@ -1,22 +1,22 @@
 /* The population count of each lane, in the best way that the host has. */
 #pragma once
+#include "../engine/machine.h"
 #include "../engine/part.h"
-#include "state.h"
 
-/* count_two() gives the counts of the lanes of two Parts, as the halfwords of one. */
-#if LANES < 64 || defined(__AVX512VPOPCNTDQ__) || !(defined(X86) || defined(__ARM_NEON))
-#define COUNTS_ROWS
-#elif defined(__AVX2__)
+#if LANES == 64 && defined(X86) && !defined(__AVX512VPOPCNTDQ__)
+#define COUNTS_PARTS __attribute__((target("ssse3")))
 #define COUNTS_BY_TABLE
 #if PART == 64
 #define IN_ORDER 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15
-#else
+#elif PART == 32
 #define IN_ORDER 0, 1, 4, 5, 2, 3, 6, 7
+#else
+#define IN_ORDER 0, 1, 2, 3
 #endif
 typedef uint8_t PartBytes __attribute__((vector_size(PART)));
 
 /* The counts of halfwords. Those of nibbles come from a table. */
-INLINE Part count_halves(Part bits)
+COUNTS_PARTS INLINE Part count_halves(Part bits)
 {
     PartBytes table;
 #pragma GCC unroll 64
@@ -27,54 +27,53 @@ INLINE Part count_halves(Part bits)
     return X86(maddubs_epi16)(low + high, X86(set1_epi8)(1));
 }
 
-INLINE Part count_two(Part first, Part second)
+/* The counts of the lanes of two Parts, as the halfwords of one. */
+COUNTS_PARTS INLINE Part count_two(Part first, Part second)
 {
     Part packed = X86(packus_epi16)(count_halves(first), count_halves(second));
     Part counts = X86(maddubs_epi16)(packed, X86(set1_epi8)(1));
     return __builtin_shufflevector(counts, counts, IN_ORDER);
 }
-#elif defined(__ARM_NEON)
+#elif LANES == 64 && defined(__aarch64__)
+#define COUNTS_PARTS
+
 INLINE Part count_two(Part first, Part second)
 {
     uint8x16_t halves = vpaddq_u8(vcntq_u8((uint8x16_t)first), vcntq_u8((uint8x16_t)second));
     return (Part)vpaddlq_u8(halves);
 }
-#else
-/* The counts of nibbles, with those of both halfwords added, and sign-extended. */
-INLINE Part count_nibbles(Part bits)
-{
-    bits -= bits >> 1 & 0x55555555;
-    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
-    return (Part)_mm_srai_epi32(bits + (bits << 16), 16);
-}
+#endif
 
-INLINE Part count_two(Part first, Part second)
+#ifdef COUNTS_PARTS
+#if PART > 16 || defined(__aarch64__)
+__attribute__((always_inline))
+#endif
+COUNTS_PARTS static inline void count_parts(const Part *a, const Part *b, Part *counts)
 {
-    Part nibbles = (Part)_mm_packs_epi32(count_nibbles(first), count_nibbles(second));
-    Part bytes = (nibbles & 0x0F0F0F0F) + (nibbles >> 4 & 0x0F0F0F0F);
-    return (Part)_mm_srli_epi16(_mm_mullo_epi16(bytes, _mm_set1_epi16(0x0101)), 8);
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < sizeof(Levels) / PART; i++)
+        counts[i] = count_two(a[2 * i] ^ b[2 * i], a[2 * i + 1] ^ b[2 * i + 1]);
 }
 #endif
 
 /* The number of bits in which `a` and `b` differ. */
-INLINE Levels count_differences(const Row *a, const Row *b)
+INLINE Levels count_differences(const Machine *m, const Row *a, const Row *b)
 {
-#ifdef COUNTS_ROWS
-    return CONVERT(popcount(*a ^ *b), Levels);
-#else
-    const Part *x = (const Part *)a, *y = (const Part *)b;
-    Levels counts;
-#pragma GCC unroll 8
-    for (unsigned i = 0; i < sizeof counts / PART; i++)
-        ((Part *)&counts)[i] = count_two(x[2 * i] ^ y[2 * i], x[2 * i + 1] ^ y[2 * i + 1]);
-    return counts;
+#ifdef COUNTS_PARTS
+    if (PART > 16 || !m->lacks_ssse3) {
+        Levels counts;
+        count_parts((const Part *)a, (const Part *)b, (Part *)&counts);
+        return counts;
+    }
 #endif
+    (void)m;
+    return CONVERT(popcount(*a ^ *b), Levels);
 }
 
 /* As popcount(), and quicker. */
 INLINE Row count_bits(Row bits)
 {
-#ifdef COUNTS_BY_TABLE
+#if defined(COUNTS_BY_TABLE) && PART > 16
     for (Part *part = (Part *)&bits; part < (Part *)(&bits + 1); part++)
         *part = multiply_pairs(count_halves(*part), (Part){0} + 0x10001);
     return bits;

@@ -11,6 +11,7 @@ enum {
     RUN = 16,   /* Levels of one trace that are handled together. */
     STAGE = 64, /* Levels that are gathered before they go to their traces. */
     MAX_PULSE = 16,
+    OVERRUN_SHARE = 4,     /* A lane may run past a window by the window over this. */
     PHASES = 4,            /* The most levels in a cycle. */
     HISTORY = 16,          /* Levels kept from the window before, for the filter. */
     ECHO = 16,             /* Cycles that the response to one cycle lasts, */

@@ -36,7 +36,7 @@ INLINE void add_weight(Machine *m, Element element, Value value)
     if (value.shared)
         add_shared(m, weight, leading(m, value.row));
     else if (weight->count)
-        add_counts(m, weight, count_differences(value.row, &zeros));
+        add_counts(m, weight, count_differences(m, value.row, &zeros));
 }
 
 void leak_weight(Machine *m, Element element, Value value)
@@ -59,7 +59,7 @@ void leak_rows(Machine *m, Element element, const Row *before, Value after)
     if (after.shared && is_shared(m, before))
         add_shared(m, distance, leading(m, before) ^ leading(m, after.row));
     else if (distance->count)
-        add_counts(m, distance, count_differences(before, after.row));
+        add_counts(m, distance, count_differences(m, before, after.row));
 }
 
 void leak_activity(Machine *m, int16_t level)

@@ -25,13 +25,13 @@ void report_stall(Machine *m, unsigned cycles)
     report_cycles(m, IDLE, cycles);
 }
 
-static void execute_idle(Machine *m, const Op *op)
+static __attribute__((noinline)) void execute_idle(Machine *m, const Op *op)
 {
     unsigned cycles = m->pairing ? 0 : issue(m, op, (Course){0}).setup;
     report_cycles(m, IDLE, cycles + system_cycles(&m->control.core, op));
 }
 
-static void execute(Machine *m, const Op *op)
+INLINE void execute(Machine *m, const Op *op)
 {
     switch (op->kind) {
     case AND ... USAD8: return execute_compute(m, op);
@@ -47,7 +47,7 @@ static void execute(Machine *m, const Op *op)
     }
 }
 
-static void execute_if(Machine *m, const Op *op)
+static __attribute__((noinline)) void execute_if(Machine *m, const Op *op)
 {
     Row passing = holds(m->r[APSR], m->context.it >> 4);
     /* The group can stay whole where running takes as long as skipping, now and afterwards. */
@@ -85,7 +85,7 @@ static __attribute__((noinline)) void execute_stalling(Machine *m, const Op *op)
     m->pipeline = choose(m->group, splat(m->event.marks & JUMPED ? 0 : after.packed), m->pipeline);
 }
 
-void step(Machine *m)
+INLINE void step(Machine *m)
 {
     const Op *op = fetch(m, m->pc);
     if (!op)
@@ -111,4 +111,11 @@ void step(Machine *m)
         m->context.it = op->imm;
     m->pc = m->next_pc;
     report_retirement(m, op, m->elapsed - began);
+}
+
+void run_instructions(Machine *m)
+{
+    do
+        step(m);
+    while (m->pc < m->yield_pc && can_run(m));
 }
