@@ -63,6 +63,13 @@ def test_codes_at_the_edge_of_the_narrow_kernel(order, reach, samples):
     np.testing.assert_allclose(codes.to_array(), doubles.to_array(), rtol=1e-7)
 
 
+def test_codes_at_opposite_rails_are_not_taken_for_near_ones():
+    traces = np.repeat([[32767], [-32768], [32767], [-32768]], 16, axis=1).astype("i2")
+    moments = Moments(16)
+    moments.update(traces)
+    np.testing.assert_allclose(moments.central(2), 32767.5**2)
+
+
 def test_large_offset_is_stable():
     traces = 1e9 + np.random.default_rng(2).normal(size=(3000, 20))
     assert_describes(moments_of(traces), traces, tolerance=1e-6)

@@ -26,6 +26,7 @@ typedef Words CodeSums[PRODUCTS][2];
 
 /* These are macros because a function's vectors would have to suit every width at once. */
 #define PICK __builtin_shufflevector
+#define MAGNITUDE(v) ((Bits)((v) ^ (v) >> 15) - (Bits)((v) >> 15))
 #define WIDEN(v) __builtin_convertvector(v, Wide)
 #define FOUR_PAIRS(i) i, i + SPAN, i + 1, i + 1 + SPAN, i + 2, i + 2 + SPAN, i + 3, i + 3 + SPAN
 #define ZIP(a, b, half) PICK(a, b, FOUR_PAIRS(4 * half), FOUR_PAIRS(4 * half + 8))
@@ -66,10 +67,11 @@ INLINE bool add_codes(CodeSums *restrict sums, const int16_t *const *traces, con
         size_t at = span_start(i, width);
         Shorts pivot = *(const Shorts *)(pivots + at), d[CODE_STEP];
         Bits total = {0};
+        reach |= MAGNITUDE(pivot) >> 2; /* Then no deviation can wrap around to a small one. */
 #pragma GCC unroll 8
         for (size_t k = 0; k < CODE_STEP; k++) {
-            d[k] = __builtin_elementwise_sub_sat(*(const Shorts *)(traces[k] + at), pivot);
-            reach |= (Bits)__builtin_elementwise_abs(d[k]);
+            d[k] = (Shorts)((Bits) * (const Shorts *)(traces[k] + at) - (Bits)pivot);
+            reach |= MAGNITUDE(d[k]);
             total += (Bits)d[k];
         }
         (*sums)[D][0] += DOT(ZIP((Shorts)total, (Shorts){0}, 0), (Shorts){0} + 1);
@@ -81,7 +83,10 @@ INLINE bool add_codes(CodeSums *restrict sums, const int16_t *const *traces, con
             add_pairs(*sums, 1, pairs + 1, order);
         }
     }
-    return __builtin_reduce_or(reach) < CODE_RANGE;
+    uint16_t widest = 0;
+    for (size_t i = 0; i < SPAN; i++)
+        widest |= reach[i];
+    return widest < CODE_RANGE;
 }
 
 /* Write the sums of the powers up to 2 * order to rows `stride` apart, or add them to those. */
@@ -98,9 +103,10 @@ INLINE void take_codes(const CodeSums *sums, double *rows, size_t stride, size_t
         size_t at = span_start(i, width);
         for (size_t power = 0; power < 2 * order; power++) {
             double *row = rows + power * stride;
-            if (at == i)
-                *(Doubles *)(row + i) =
-                    adds ? *(Doubles *)(row + i) + powers[power] : powers[power];
+            if (at == i && adds)
+                *(Doubles *)(row + i) += powers[power];
+            else if (at == i)
+                *(Doubles *)(row + i) = powers[power];
             for (size_t j = i; at != i && j < width; j++)
                 row[j] = (adds ? row[j] : 0) + powers[power][j - at];
         }

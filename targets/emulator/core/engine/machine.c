@@ -34,7 +34,7 @@ EXPORT unsigned machine_vectors(void)
 EXPORT Machine *machine_new(void)
 {
     Machine *m = zero_pages(sizeof(Machine));
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(__AVX2__) && LANES > 1
     unsigned a, b, c, d;
     if (m)
         m->lacks_ssse3 = !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_SSSE3);

@@ -15,6 +15,11 @@
 #endif
 typedef uint8_t PartBytes __attribute__((vector_size(PART)));
 
+COUNTS_PARTS INLINE Part add_byte_pairs(Part bytes)
+{
+    return (Part)X86(maddubs_epi16)(NATIVE(bytes), X86(set1_epi8)(1));
+}
+
 /* The counts of halfwords. Those of nibbles come from a table. */
 COUNTS_PARTS INLINE Part count_halves(Part bits)
 {
@@ -22,16 +27,16 @@ COUNTS_PARTS INLINE Part count_halves(Part bits)
 #pragma GCC unroll 64
     for (unsigned i = 0; i < PART; i++)
         table[i] = __builtin_popcount(i % 16);
-    PartBytes low = X86(shuffle_epi8)(table, bits & 0x0F0F0F0F);
-    PartBytes high = X86(shuffle_epi8)(table, bits >> 4 & 0x0F0F0F0F);
-    return X86(maddubs_epi16)(low + high, X86(set1_epi8)(1));
+    PartBytes low = (PartBytes)X86(shuffle_epi8)(NATIVE(table), NATIVE(bits & 0x0F0F0F0F));
+    PartBytes high = (PartBytes)X86(shuffle_epi8)(NATIVE(table), NATIVE(bits >> 4 & 0x0F0F0F0F));
+    return add_byte_pairs((Part)(low + high));
 }
 
 /* The counts of the lanes of two Parts, as the halfwords of one. */
 COUNTS_PARTS INLINE Part count_two(Part first, Part second)
 {
-    Part packed = X86(packus_epi16)(count_halves(first), count_halves(second));
-    Part counts = X86(maddubs_epi16)(packed, X86(set1_epi8)(1));
+    Part counts = add_byte_pairs(
+        (Part)X86(packus_epi16)(NATIVE(count_halves(first)), NATIVE(count_halves(second))));
     return __builtin_shufflevector(counts, counts, IN_ORDER);
 }
 #elif LANES == 64 && defined(__aarch64__)
