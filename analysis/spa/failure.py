@@ -66,6 +66,42 @@ CAUSES = {
         "Steps were read, but the public values confirm no secret that they give.",
         "Check that the public values belong to this trace.",
     ),
+    "no steps": (
+        "steps",
+        "The trace does not hold enough of the algorithm's steps.",
+        "Capture the whole call, with the firmware and the bench that the profile was trained on.",
+    ),
+    "unsure": (
+        "decisions",
+        "No likely sequence of decisions passed the check.",
+        "Train on more traces, or raise --candidates. Unless the code masks its secret, combine "
+        "several traces of it with --together.",
+    ),
+    "tied": (
+        "check",
+        "Two related secrets fit the trace about equally well.",
+        "Combine several traces of the secret with --together.",
+    ),
+    "quotients": (
+        "quotients",
+        "No likely sequence of quotients leads to the modulus.",
+        "Try another trace, lower the noise, or train on more traces.",
+    ),
+    "unread mask": (
+        "mask",
+        "The product of the secret and its mask was read, but the mask was not.",
+        "Try another trace, lower the noise, train on more traces, or raise --candidates.",
+    ),
+    "long mask": (
+        "mask",
+        "The product of the nonce and its mask was read, but no mask of this length fits it.",
+        "Raise --mask-bits. A mask as long as the curve's order cannot be searched.",
+    ),
+    "factors": (
+        "mask",
+        "The product of the nonce and its mask was read, but its small factors make up no mask.",
+        "Give more signatures: a mask without a large prime factor is found quickly.",
+    ),
 }
 """For each cause: its stage, what went wrong, and what to try."""
 
@@ -81,11 +117,15 @@ class Failure:
     odd_part: int | None = None
     """The secret without its factors of two, if the modulus confirmed that."""
     most_twos: int = 0
+    product: int | None = None
+    """The secret times a mask, if that was read and checked."""
 
     def __str__(self) -> str:
         lines = [f"not recovered (stage: {self.stage})", self.reason, self.advice]
         if self.odd_part:
             lines.insert(2, f"Candidates: {self.odd_part:x} * 2^k, for k up to {self.most_twos}.")
+        if self.product:
+            lines.insert(2, f"The product: {self.product:x}")
         return "\n  ".join(lines)
 
     def to_json(self) -> dict[str, Any]:
@@ -94,6 +134,7 @@ class Failure:
             "reason": self.reason,
             "advice": self.advice,
             "odd_part": self.odd_part and f"{self.odd_part:x}",
+            "product": self.product and f"{self.product:x}",
             "candidates": [f"{it:x}" for it in self.candidates],
         }
 

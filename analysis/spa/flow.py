@@ -58,16 +58,18 @@ def low_bits(flow: str, modulus: int) -> int:
     return _solve((x, y << halvings), modulus, len(flow))
 
 
-def rebuild(flow: str, modulus: int) -> int | None:
+def rebuild(flow: str, modulus: int, longer: int = 0) -> int | None:
     """The secret below the modulus whose flow starts like this one, or None.
 
     The first bitlen(modulus) steps fix the secret. Their sides depend on its high bits, which
     took no part in that, so a replay is an independent check of about 0.4 bits a step. It
     cannot check the number of leading dots: secret and 2 * secret differ in nothing else.
+
+    The secret may be `longer` than the modulus by so many bits, and then takes as many more steps.
     """
-    flow = flow[: modulus.bit_length()]
+    flow = flow[: modulus.bit_length() + longer]
     secret = low_bits(flow, modulus)
-    return secret if _replays(secret, flow, modulus) else None
+    return secret if _replays(secret, flow, modulus, longer) else None
 
 
 def repair(flow: str, modulus: int) -> int | None:
@@ -123,8 +125,8 @@ def _solve(row: _Row, modulus: int, bits: int) -> int:
     return -y * modulus * inverse & mask
 
 
-def _replays(secret: int, flow: str, modulus: int) -> bool:
-    if len(flow) < modulus.bit_length() or not 0 < secret < modulus:
+def _replays(secret: int, flow: str, modulus: int, longer: int = 0) -> bool:
+    if len(flow) < modulus.bit_length() + longer or not 0 < secret < modulus << longer:
         return False
     replay = steps(secret, modulus)
     return all(step == next(replay, None) for step in flow)

@@ -29,6 +29,7 @@ _STARTS = 3  # Rounds to try as the first.
 _REPAIRS, _REPAIRED = 2, (1, 2, 5)  # Flows to search around, and on which paths.
 _EVIDENCE = 0.025  # For each bit. A flow with less is worth neither a search nor a mention.
 _SETTLED = 3  # Paths whose likeliest flow is the same. More would not read it otherwise.
+_SWAPPED = str.maketrans("AB", "BA")
 _COUNTS = 3  # Paths on which to try to count the twos.
 
 
@@ -114,11 +115,26 @@ def attack(
     return partial or (best[1] if best and max(likeliest.values()) > 1 else search.failure())
 
 
+def attack_longer(
+    trace: ArrayLike, modulus: int, longer: int, samples_per_cycle: int | None = None
+) -> list[int] | Failure:
+    """Guesses at the odd part of a secret that is above the modulus, by up to `longer` bits.
+
+    Its flow opens with many subtractions from the secret. With one more or less of them it is
+    another secret's flow, so the caller must test each guess against public values.
+    """
+    search = Search(trace, samples_per_cycle, modulus.bit_length() + longer)
+    for attempt, (_, path) in enumerate(search):
+        if found := [*islice(_matches(path, modulus, [], attempt, longer), _STARTS)]:
+            return [*dict.fromkeys(odd for odd, _, _ in found)]
+    return search.failure()
+
+
 def _matches(
-    path: Path, modulus: int, failed: list[_Reading], attempt: int
+    path: Path, modulus: int, failed: list[_Reading], attempt: int, longer: int = 0
 ) -> Iterator[tuple[int, _Reading, int]]:
     """Odd secrets whose flow was read, with the number of steps that had to be put right."""
-    bits, tried = modulus.bit_length(), set()
+    bits, tried = modulus.bit_length() + longer, set()
     rounds = range(*(int(share * bits) for share in _ROUNDS_PER_BIT))
     events = Events.of(path.states, bits // 32, 8 * bits)
     events = events.split(path.trace, rounds.stop) if attempt else events
@@ -131,11 +147,12 @@ def _matches(
                     if letters[:bits] not in tried:
                         tried.add(letters[:bits])
                         reading = _Reading(letters, marks, hypothesis.score - skip)
-                        if odd := flow.rebuild(letters, modulus):
+                        sides = letters.translate(_SWAPPED) if longer else letters
+                        if odd := flow.rebuild(sides, modulus, longer):
                             yield odd, reading, 0
                         if hypothesis.evidence > _EVIDENCE * bits and len(letters) >= bits:
                             failed.append(reading)
-    yield from _without_sides(events, guesses[:_SIDELESS], modulus)
+    yield from _without_sides(events, [] if longer else guesses[:_SIDELESS], modulus)
     for reading in sorted(failed, key=lambda reading: -reading.score)[
         : _REPAIRS * (attempt in _REPAIRED)
     ]:
