@@ -1,13 +1,13 @@
 """Classifiers that scikit-learn fits, kept as plain arrays so that a saved one holds no code."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 from scipy.special import softmax
 
+from leaklab.analysis.profiling.beam import Floats
 from leaklab.analysis.profiling.schemes import Integers
-from leaklab.analysis.profiling.search import Floats
 
 Method = Literal["lda", "forest", "mlp"]
 METHODS: tuple[Method, ...] = get_args(Method)
@@ -23,6 +23,8 @@ class Templates:
     weights: Floats
     bias: Floats
 
+    method: ClassVar[Method] = "lda"
+
     def probabilities(self, points: Floats) -> Floats:
         return np.asarray(softmax(points @ self.weights + self.bias, axis=1))
 
@@ -35,6 +37,8 @@ class Perceptron:
     hidden_bias: Floats
     weights: Floats
     bias: Floats
+
+    method: ClassVar[Method] = "mlp"
 
     def probabilities(self, points: Floats) -> Floats:
         hidden = (points @ self.hidden_weights + self.hidden_bias).clip(0)
@@ -50,6 +54,8 @@ class Forest:
     threshold: Floats
     children: Integers
     shares: Floats
+
+    method: ClassVar[Method] = "forest"
 
     def probabilities(self, points: Floats) -> Floats:
         nodes, rows = np.tile(self.roots, (len(points), 1)), np.arange(len(points))[:, None]

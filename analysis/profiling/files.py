@@ -1,44 +1,67 @@
-"""A profile on disk: an .npz file of numbers and short texts. Loading one never runs code."""
+"""A profile on disk: an .npz file of numbers and short texts. Loading one never runs code.
+
+Each field of the profile's reader is a key. A field that has parts of its own holds the name of
+its kind, and its parts are under `field.part`.
+"""
 
 import zipfile
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
+from leaklab.analysis.profiling.batches import Batches
+from leaklab.analysis.profiling.channel import Channel
+from leaklab.analysis.profiling.classified import Classified
 from leaklab.analysis.profiling.classifiers import Forest, Perceptron, Templates
+from leaklab.analysis.profiling.euclid import Euclid
+from leaklab.analysis.profiling.masked import Masked, Rounds
+from leaklab.analysis.profiling.opening import Opening
 from leaklab.analysis.profiling.profile import Profile
-from leaklab.analysis.profiling.schemes import SCHEMES
 from leaklab.analysis.profiling.steps import Landmark, StepGrid
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 256 << 20
 
-_PARTS: dict[str, dict[str, Any]] = {  # Each kind of part, by its name in the file.
-    "locator": {"grid": StepGrid, "landmark": Landmark},
-    "classifier": {"templates": Templates, "perceptron": Perceptron, "forest": Forest},
+_NAMES: dict[type, str] = {
+    Classified: "classified",
+    Batches: "batches",
+    Euclid: "euclid",
+    Masked: "masked",
+    Rounds: "rounds",
+    StepGrid: "grid",
+    Landmark: "landmark",
+    Templates: "templates",
+    Perceptron: "perceptron",
+    Forest: "forest",
+    Channel: "channel",
+    Opening: "opening",
 }
-_ARRAYS = ("offsets", "baseline", "scale", "prior", "trained_on")
+_FORMAT_1 = {
+    "reader": "classified",
+    "opening": "opening",
+    "opening.waveform": [],
+    "opening.rate": "1",
+}
+"""What that format did not need to say."""
 
 
 def save_profile(profile: Profile, path: Path) -> None:
-    arrays: dict[str, Any] = {"format": FORMAT, "scheme": profile.scheme}
-    arrays |= {"modulus": f"{profile.modulus:x}"} | {key: vars(profile)[key] for key in _ARRAYS}
-    for name, kinds in _PARTS.items():
-        part = getattr(profile, name)
-        arrays[name] = next(key for key, kind in kinds.items() if isinstance(part, kind))
-        arrays |= {f"{name}.{key}": value for key, value in vars(part).items()}
     with path.open("wb") as file:
-        np.savez_compressed(file, **arrays)
+        np.savez_compressed(file, format=FORMAT, **_flattened(profile, ""))
 
 
 def load_profile(path: Path) -> Profile:
     """Raises ValueError for anything but an intact profile of a known format."""
     try:
         arrays = _read(path)
+        if int(arrays["format"]) == 1:
+            arrays |= {key: np.asarray(value) for key, value in _FORMAT_1.items()}
         if int(arrays["format"]) <= FORMAT:
-            return _checked(_assembled(arrays))
+            profile: Profile = _assembled(Profile, arrays, "")
+            profile.check()
+            return profile
     except OSError as error:
         raise ValueError(f"Cannot read {path}: {error.strerror or error}.") from None
     except Exception as error:  # Damage can lead zipfile and numpy to raise nearly anything.
@@ -57,29 +80,32 @@ def _read(path: Path) -> dict[str, Any]:
         return dict(archive)
 
 
-def _assembled(arrays: dict[str, Any]) -> Profile:
-    def numbers(key: str) -> Any:
-        if arrays[key].dtype.kind not in "fiu" or not np.isfinite(arrays[key]).all():
+def _flattened(whole: Any, prefix: str) -> dict[str, Any]:
+    arrays: dict[str, Any] = {}
+    for field in fields(whole):
+        key, part = prefix + field.name, getattr(whole, field.name)
+        if is_dataclass(part):
+            arrays |= {key: _NAMES[type(part)]} | _flattened(part, _within(key))
+        else:
+            arrays[key] = f"{part:x}" if isinstance(part, int) else part
+    return arrays
+
+
+def _assembled(kind: Any, arrays: dict[str, Any], prefix: str) -> Any:
+    parts: dict[str, Any] = {}
+    for name in (field.name for field in fields(kind)):
+        key, hint = prefix + name, get_type_hints(kind)[name]
+        kinds = {_NAMES[each]: each for each in (hint, *get_args(hint)) if each in _NAMES}
+        if kinds:
+            parts[name] = _assembled(kinds[str(arrays[key])], arrays, _within(key))
+        elif hint in (str, int):
+            parts[name] = str(arrays[key]) if hint is str else int(str(arrays[key]), 16)
+        elif arrays[key].dtype.kind in "fiu" and np.isfinite(arrays[key]).all():
+            parts[name] = arrays[key]
+        else:
             raise ValueError(f"{key} does not hold finite numbers.")
-        return arrays[key]
-
-    keys = {key: numbers(key) for key in _ARRAYS}
-    for name, kinds in _PARTS.items():
-        kind = kinds[str(arrays[name])]
-        keys[name] = kind(*(numbers(f"{name}.{field.name}") for field in fields(kind)))
-    return Profile(str(arrays["scheme"]), int(str(arrays["modulus"]), 16), **keys)
+    return kind(**parts)
 
 
-def _checked(profile: Profile) -> Profile:
-    """Use every part once, so that one which does not fit fails here and not in an attack."""
-    classes, points = len(SCHEMES[profile.scheme].moves), len(profile.offsets)
-    trace, model = np.sin(np.arange(256.0)), profile.classifier
-    trace.take(profile.locator.locate(trace), mode="clip")
-    probe = (trace.take(profile.offsets, mode="clip") - profile.baseline[:1]) / profile.scale
-    if isinstance(model, Forest):
-        probe[0, model.feature], model.shares[model.children], model.threshold[model.children]
-        model.feature[model.children], model.children[model.children]
-    shapes = probe.shape, model.probabilities(probe).shape, profile.prior.shape
-    if shapes != ((1, points), (1, classes), (classes,)) or profile.baseline.ndim != 2:
-        raise ValueError("its arrays do not fit together.")
-    return profile
+def _within(key: str) -> str:
+    return "" if key == "reader" else f"{key}."

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from leaklab.analysis.profiling.beam import Floats
+from leaklab.analysis.profiling.classified import POINTS
 from leaklab.analysis.profiling.classifiers import Method, fit_classifier, points_of_interest
-from leaklab.analysis.profiling.profile import POINTS
 from leaklab.analysis.profiling.schemes import Integers
-from leaklab.analysis.profiling.search import Floats
 
 
 def read_bits(training: Floats, bits: Integers, attacked: Floats, method: Method = "lda") -> Floats:

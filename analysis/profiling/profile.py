@@ -1,152 +1,127 @@
-"""Training a profile, and attacking one trace with it. Traces have one sample per cycle."""
+"""A profile: what training has learnt, and how it reads the secret of other traces."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.analysis.profiling.classifiers import (
-    Classifier,
-    Method,
-    fit_classifier,
-    points_of_interest,
-)
-from leaklab.analysis.profiling.schemes import OVER, SCHEMES, Integers
-from leaklab.analysis.profiling.search import CANDIDATES, Floats, Found, find_secret
-from leaklab.analysis.profiling.steps import Landmark, StepGrid, find_grid, find_landmark, windows
+from leaklab.analysis.profiling import classifiers, quotients
+from leaklab.analysis.profiling.batches import Batches
+from leaklab.analysis.profiling.beam import Floats
+from leaklab.analysis.profiling.classified import POINTS, Classified
+from leaklab.analysis.profiling.euclid import Euclid
+from leaklab.analysis.profiling.masked import Masked, product_of
+from leaklab.analysis.profiling.opening import CYCLES, Opening, folded
+from leaklab.analysis.profiling.reading import NO_STEPS, Reading
+from leaklab.analysis.profiling.schemes import SCHEMES, Integers
+from leaklab.analysis.profiling.search import CANDIDATES
 
-POINTS = 120
-CHECK_STEPS = 128
-"""Steps that are read to check a secret, beyond those that build it."""
+Method = Literal[classifiers.Method, "state"]
+METHODS: tuple[Method, ...] = get_args(Method)
+ALGORITHMS = (*SCHEMES, "eea", "masked")
 LEAST_BITS = 48
-"""With a shorter modulus, too few such steps exist."""
+"""With a shorter modulus, too few steps are left to check a secret with."""
 
-_LEAST_REACH, _MOST_REACH = 24, 2048  # How far from a step's place its points may lie.
-_SELECTING = 1 << 23  # Samples from which the points are chosen.
+Reader = Classified | Batches | Euclid | Masked
+
+_MOST_SAMPLES = 1024  # In a cycle.
+_BY_STATE = ("fast", "eea", "masked")
 
 
 @dataclass(frozen=True)
 class Profile:
-    scheme: str
-    modulus: int
-    locator: StepGrid | Landmark
-    offsets: Integers
-    """The points of interest, from each step's place."""
-    baseline: Floats
-    """(step, point): what the samples show whatever the decision."""
-    scale: Floats
-    prior: Floats
-    classifier: Classifier
+    reader: Reader
+    opening: Opening
     trained_on: NDArray[np.uint64]
     """Fingerprints of the training secrets."""
 
-    def probabilities(self, trace: Floats) -> Floats:
-        """(step, decision), for the steps that the trace holds."""
-        places = self.locator.locate(trace)[: len(self.baseline)]
-        points = (windows(trace, places, self.offsets) - self.baseline[: len(places)]) / self.scale
-        if not len(places) or not np.isfinite(points).all():
-            return np.zeros((0, len(self.prior)))
-        return self.classifier.probabilities(points.astype(np.float32))
+    @property
+    def modulus(self) -> int:
+        return self.reader.modulus
 
-    def search(self, probabilities: Floats, candidates: int = CANDIDATES) -> Found | None:
-        scheme = SCHEMES[self.scheme]
-        return find_secret(scheme, self.modulus, probabilities, self.prior, candidates)
+    @property
+    def scheme(self) -> str:
+        return self.reader.scheme
+
+    @property
+    def method(self) -> Method:
+        return self.reader.classifier.method if isinstance(self.reader, Classified) else "state"
+
+    def read(self, traces: Sequence[Floats], rate: int, candidates: int = CANDIDATES) -> Reading:
+        """`traces` are of one secret, with `rate` samples a cycle, and may start early or late."""
+        usable = [trace for trace in traces if len(trace) and np.isfinite(trace).all()]
+        matched = [each for it in usable if len(each := self.opening.matched(it, rate))]
+        return self.reader.read(matched, candidates) if matched else NO_STEPS
+
+    def decisions(self, secret: int, random: int) -> Integers:
+        """The true ones that build a secret, to score a reading with."""
+        m = self.modulus
+        if isinstance(self.reader, Euclid):
+            return np.array([*quotients.steps(m, secret)], np.intp)
+        if isinstance(self.reader, Masked):
+            return SCHEMES["fast"].decisions(m, product_of(secret, random, m), m.bit_length())
+        return SCHEMES[self.scheme].decisions(m, secret, m.bit_length())
+
+    def check(self) -> None:
+        """Use every part once, so that one which does not fit fails here and not in an attack."""
+        if not 1 <= self.opening.rate <= _MOST_SAMPLES or self.opening.waveform.ndim != 1:
+            raise ValueError("its arrays do not fit together.")
+        self.reader.check()
 
     def has_seen(self, secret: int) -> bool:
         return bool((self.trained_on == _fingerprint(secret)).any())
 
 
+def method_for(algorithm: str, method: Method | None) -> Method:
+    """The method that suits the algorithm, unless another that it can take is asked for."""
+    if method == "state" and algorithm not in _BY_STATE:
+        raise ValueError(f"The method state is for {', '.join(_BY_STATE)}, not for {algorithm}.")
+    if method not in (None, "state") and algorithm not in SCHEMES:
+        raise ValueError(f"Only the method state reads {algorithm}.")
+    return method or ("state" if algorithm in _BY_STATE else "lda")
+
+
+def opening_for(algorithm: str, method: Method, trace: Floats, rate: int) -> Opening:
+    """From the first training trace. The others are to be `matched` to it."""
+    kept = rate if method == "state" else 1
+    varies = algorithm == "eea" or (algorithm in SCHEMES and SCHEMES[algorithm].group is None)
+    return Opening(folded(trace[: 0 if varies else CYCLES * rate], rate // kept), kept)
+
+
 def train(
-    scheme: str,
+    algorithm: str,
     modulus: int,
+    opening: Opening,
     traces: Sequence[Floats],
     secrets: Sequence[int],
-    method: Method = "lda",
+    method: Method,
     *,
+    randoms: Sequence[int] = (),
     points: int = POINTS,
     seed: int = 0,
 ) -> Profile:
-    """Find the steps, choose points of interest, and fit one classifier to all steps together."""
+    """`traces` have been matched to the `opening`. `masked` needs each call's random words too."""
     if len(set(secrets)) < 2:
         raise ValueError("Training needs traces of at least two different secrets.")
-    if modulus % 2 == 0 or modulus.bit_length() < LEAST_BITS:
+    if (modulus % 2 == 0 and algorithm != "eea") or modulus.bit_length() < LEAST_BITS:
         raise ValueError(f"Profiling needs an odd modulus of at least {LEAST_BITS} bits.")
-    rules, bits = SCHEMES[scheme], modulus.bit_length()
-    steps = min(bits + CHECK_STEPS, 2 * bits - 1)
-    decisions = np.array([rules.decisions(modulus, secret, 2 * bits) for secret in secrets])
-    locator: StepGrid | Landmark
-    if rules.group is None:
-        locator = find_landmark(traces, decisions)
+    reader: Reader
+    if method != "state":
+        reader = Classified.train(
+            algorithm, modulus, traces, secrets, method, points=points, seed=seed
+        )
+    elif algorithm == "eea":
+        reader = Euclid.train(modulus, traces, secrets, opening.rate)
+    elif algorithm == "masked":
+        reader = Masked.train(modulus, traces, secrets, randoms, opening.rate)
     else:
-        common = np.array([trace[: min(map(len, traces))] for trace in traces], np.float32)
-        locator = find_grid(common, decisions[:, :steps], rules.group)
-    examples = _Examples(locator, traces, decisions, steps, len(rules.moves))
-    reach = int(np.clip(examples.step_length(), _LEAST_REACH, _MOST_REACH))
-    around = np.arange(-reach, reach + 1)
-    samples, labels, _ = examples.at(around, max(2, _SELECTING // (steps * len(around))))
-    offsets = around[points_of_interest(samples, labels, points)]
-    samples, labels, baseline = examples.at(offsets)
-    scale = samples.std(axis=0) + np.float32(1e-20)
-    return Profile(
-        scheme=scheme,
-        modulus=modulus,
-        locator=locator,
-        offsets=offsets,
-        baseline=baseline,
-        scale=scale,
-        prior=np.bincount(labels, minlength=len(rules.moves)) / len(labels),
-        classifier=fit_classifier(method, samples / scale, labels, len(rules.moves), seed),
-        trained_on=np.array([_fingerprint(secret) for secret in secrets]),
-    )
-
-
-class _Examples:
-    """The training steps. A trace in which the locator miscounts them is left out."""
-
-    def __init__(
-        self,
-        locator: StepGrid | Landmark,
-        traces: Sequence[Floats],
-        decisions: Integers,
-        steps: int,
-        classes: int,
-    ) -> None:
-        self._on_grid, self._classes = isinstance(locator, StepGrid), classes
-        self._rows = [
-            (trace, np.resize(places, steps), row[:steps])
-            for trace, row in zip(traces, decisions, strict=True)
-            if len(places := locator.locate(trace))
-            == (steps if self._on_grid else np.count_nonzero(row != OVER))
-        ]
-        if not self._rows:
-            raise ValueError("The algorithm's steps were not found in the training traces.")
-
-    def step_length(self) -> float:
-        return float(np.median(np.diff(self._rows[0][1])))
-
-    def at(self, offsets: Integers, most: int | None = None) -> tuple[Floats, Integers, Floats]:
-        """Each step's samples less the baseline, its decision, and that baseline."""
-        rows = self._rows[:most]
-        samples = np.array([windows(trace, places, offsets) for trace, places, _ in rows], "f4")
-        labels = np.array([row for _, _, row in rows])
-        active = labels != OVER
-        baseline = np.tile(samples[active].mean(axis=0), (labels.shape[1], 1))
-        if self._on_grid:
-            baseline += self._by_step(samples - baseline, labels)
-        return (samples - baseline)[active], labels[active], baseline
-
-    def _by_step(self, samples: Floats, labels: Integers) -> Floats:
-        """Each step's mean without the decisions' effects, since some steps favour one."""
-        members = np.eye(self._classes + 1, dtype=np.float32)[labels][..., :-1]
-        counts = members.sum(axis=0)  # (step, decision)
-        sums = np.einsum("ts,tsp->sp", members.sum(axis=2), samples)
-        share = counts / counts.sum(axis=1, keepdims=True).clip(1)
-        flat = members.reshape(-1, self._classes).T @ samples.reshape(-1, samples.shape[2])
-        gram = np.diag(counts.sum(axis=0)) - counts.T @ share
-        effects = np.linalg.lstsq(gram, flat - share.T @ sums, rcond=1e-4)[0]
-        return np.asarray((sums - counts @ effects) / counts.sum(axis=1, keepdims=True).clip(1))
+        reader = Batches.train(modulus, traces, secrets, opening.rate)
+    length = min(len(opening.waveform), *map(len, traces))
+    mean = np.mean([trace[:length] for trace in traces], axis=0)
+    return Profile(reader, Opening(mean, opening.rate), np.array([*map(_fingerprint, secrets)]))
 
 
 def _fingerprint(secret: int) -> np.uint64:

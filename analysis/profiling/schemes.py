@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.intp]
 Matrix = tuple[int, int, int, int]
-Follow = Callable[[Integers, int], tuple[Integers, NDArray[np.bool_]]]
-"""From states and a decision to the next states, and to where that decision is possible."""
+Follow = Callable[[Integers, Integers], tuple[Integers, NDArray[np.bool_]]]
+"""From states and a decision for each to the next states, and to whether that is possible."""
 
 OVER = -1
 """In place of a decision, once the algorithm has its result and only idles."""
@@ -32,11 +32,22 @@ class Scheme:
     follow: Follow = lambda states, _: (states, np.ones(len(states), bool))
     first_state: int = 0
     group: int | None = 1
-    """Each run of so many steps takes equally long. None for variable time."""
+    """Each run of so many steps takes equally long. With 0, runs of any length lie at fixed
+    places. None is for variable time."""
 
     def decisions(self, modulus: int, secret: int, steps: int) -> Integers:
         taken = list(islice(self.run(modulus, secret), steps))
         return np.array(taken + [OVER] * (steps - len(taken)), np.intp)
+
+    def indicators(self, decisions: Integers) -> NDArray[np.bool_]:
+        """On a new last axis, whether a decision comes after the first, after the second, ..."""
+        return np.asarray(decisions[..., None] > np.arange(len(self.moves) - 1))
+
+    def choices(self, states: Integers) -> tuple[Integers, Integers, Integers]:
+        """Every way to go on: from which of the states, by which decision, and to which state."""
+        parents, decisions = np.divmod(np.arange(len(states) * len(self.moves)), len(self.moves))
+        after, possible = self.follow(states[parents], decisions)
+        return parents[possible], decisions[possible], after[possible]
 
     def solve(self, modulus: int, decisions: Sequence[int]) -> int | None:
         """The number below 2^len(decisions) for which each of their halvings is exact."""
@@ -55,9 +66,9 @@ def _binary(u: int, v: int) -> Iterator[int]:
         yield 2 * subtracts + on_v
 
 
-def _follow_binary(sides: Integers, decision: int) -> tuple[Integers, NDArray[np.bool_]]:
+def _follow_binary(sides: Integers, decisions: Integers) -> tuple[Integers, NDArray[np.bool_]]:
     """Only the side that was halved last can be even."""
-    return np.full_like(sides, decision % 2), (sides == decision % 2) | (decision >= 2)
+    return decisions % 2, (sides == decisions % 2) | (decisions >= 2)
 
 
 def _divsteps(twice_delta: int, f: int, g: int) -> Iterator[int]:
@@ -68,9 +79,12 @@ def _divsteps(twice_delta: int, f: int, g: int) -> Iterator[int]:
         twice_delta = 2 - twice_delta if swaps else 2 + twice_delta
 
 
-def _follow_divsteps(twice_delta: Integers, decision: int) -> tuple[Integers, NDArray[np.bool_]]:
-    possible = (decision == _EVEN) | ((twice_delta > 0) == (decision == _SWAP))
-    return 2 - twice_delta if decision == _SWAP else 2 + twice_delta, possible
+def _follow_divsteps(
+    twice_delta: Integers, decisions: Integers
+) -> tuple[Integers, NDArray[np.bool_]]:
+    swaps = decisions == _SWAP
+    possible = (decisions == _EVEN) | ((twice_delta > 0) == swaps)
+    return 2 + np.where(swaps, -twice_delta, twice_delta), possible
 
 
 def _sict(v: int, u: int) -> Iterator[int]:
@@ -118,7 +132,7 @@ SCHEMES = {
     "bos": Scheme(_BINARY, _binary, _follow_binary, first_state=1),
     "by": Scheme(_DIVSTEPS, partial(_divsteps, 2), _follow_divsteps, first_state=2),
     "hdby": Scheme(_DIVSTEPS, partial(_divsteps, 1), _follow_divsteps, first_state=1),
-    "fast": Scheme(_DIVSTEPS, partial(_divsteps, 1), _follow_divsteps, first_state=1, group=30),
+    "fast": Scheme(_DIVSTEPS, partial(_divsteps, 1), _follow_divsteps, first_state=1, group=0),
     "pornin": Scheme(_PORNIN, _pornin, group=15),
     "sict": Scheme(_SICT, _sict),
 }

@@ -1,77 +1,91 @@
-"""From the probabilities of each step's decisions to a secret that has been checked."""
+"""From likely sequences of decisions to a secret that has been checked."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
+from leaklab.analysis.profiling.beam import Branches, Floats, Paths, States, likeliest
+from leaklab.analysis.profiling.reading import Found
 from leaklab.analysis.profiling.schemes import OVER, Integers, Scheme
-
-Floats = NDArray[np.floating[Any]]
+from leaklab.analysis.spa.failure import Failure
 
 CANDIDATES = 1000
 EVIDENCE = 20.0
 """The log-likelihood ratio with which a secret must predict the steps that did not build it."""
+DOUBT = 1e-4
+"""No single step is trusted beyond this."""
+RIVAL = 7.0
+"""A second secret that passes, and is this close in log-likelihood, is a tie."""
+NARROW = 48
+UNSURE = Failure("unsure")
 
-_DOUBT = 1e-4  # No single step is trusted beyond this.
 _HOPELESS = -40.0  # When even the best sequence is this unlikely, few others are worth trying.
-_RIVAL = 7.0  # A second secret that passes, and is this close in log-likelihood, is a tie.
 
-
-@dataclass(frozen=True)
-class Found:
-    secret: int
-    rank: int
-    """How many likelier sequences of decisions were tried first."""
-    evidence: float
+Weigh = Callable[[States, Integers], Floats]
+"""From the states in which some paths end, and their later decisions, to the evidence for each."""
 
 
 def find_secret(
     scheme: Scheme, modulus: int, probabilities: Floats, prior: Floats, candidates: int = CANDIDATES
-) -> Found | None:
-    """`probabilities` is (step, decision). As many steps as the modulus has bits build a secret.
-
-    That secret must take exactly those steps, and then predict the rest.
-    """
+) -> Found | Failure:
+    """`probabilities` is (step, decision), from a classifier that reads each step on its own."""
     bits = modulus.bit_length()
     if len(probabilities) <= bits:
-        return None
-    ratios = np.log(probabilities + _DOUBT) - np.log(prior + _DOUBT)
-    best, least = None, -np.inf
-    scores = np.log(probabilities[:bits] + _DOUBT)
-    if scores.max(axis=1).sum() < _HOPELESS:
+        return UNSURE
+    scores = np.log(probabilities + DOUBT)
+    ratios = (scores - np.log(prior + DOUBT))[bits:]
+    if scores[:bits].max(axis=1).sum() < _HOPELESS:
         candidates = -(-candidates // 32)
-    for rank, (score, decisions) in enumerate(likeliest(scheme, scores, candidates)):
-        if score < least:
+
+    def grow(states: States, step: int) -> Branches:
+        parents, decisions, after = scheme.choices(states)
+        return Branches(parents, decisions, after, scores[step, decisions])
+
+    def weigh(_: States, later: Integers) -> Floats:
+        return np.asarray(ratios[np.arange(len(ratios)), later].sum(axis=1, where=later != OVER))
+
+    for width in widths(candidates):
+        paths = likeliest(np.array([scheme.first_state]), grow, bits, width)
+        if (outcome := checked(scheme, modulus, paths, len(probabilities), weigh)) is not UNSURE:
             break
-        secret = scheme.solve(modulus, decisions.tolist())
-        if not secret or secret >= modulus:
-            continue
-        replay = scheme.decisions(modulus, secret, len(ratios))
-        later = bits + np.flatnonzero(replay[bits:] != OVER)
-        evidence = float(ratios[later, replay[later]].sum())
-        if evidence >= EVIDENCE and np.array_equal(replay[:bits], decisions):
-            if best:
-                return None
-            best, least = Found(secret, rank, evidence), score - _RIVAL
-    return best
+    return outcome
 
 
-def likeliest(scheme: Scheme, scores: Floats, count: int) -> Iterator[tuple[float, Integers]]:
-    """Sequences that the algorithm could take, best first, by a beam search of width `count`.
+def widths(candidates: int) -> list[int]:
+    """A narrow search comes first, since it mostly suffices."""
+    return sorted({min(NARROW, candidates), candidates})
 
-    They differ from the best in its least certain decisions.
+
+def checked(
+    scheme: Scheme, modulus: int, paths: Paths, steps: int, weigh: Weigh
+) -> Found | Failure:
+    """Each path has as many decisions as the modulus has bits, and so builds a secret.
+
+    That secret must take exactly those steps, and then predict the rest, up to `steps`.
     """
-    states, totals, choices = np.array([scheme.first_state]), np.zeros(1), []
-    for row in scores:
-        after, possible = zip(*(scheme.follow(states, d) for d in range(len(row))), strict=True)
-        grown = np.where(possible, totals + row[:, None], -np.inf).ravel()
-        kept = np.argsort(-grown, kind="stable")[: min(count, np.count_nonzero(possible))]
-        choices.append(np.divmod(kept, len(states)))
-        states, totals = np.concatenate(after)[kept], grown[kept]
-    sequences, at = np.empty((len(totals), len(scores)), np.intp), np.arange(len(totals))
-    for step, (decisions, parents) in reversed(list(enumerate(choices))):
-        sequences[:, step], at = decisions[at], parents[at]
-    return zip(totals.tolist(), sequences, strict=True)
+    best, least = None, -np.inf
+    for ranks in _in_parts(len(paths.totals)):
+        replays = {}
+        for rank in (rank for rank in ranks if paths.totals[rank] >= least):
+            decisions = paths.decisions[rank]
+            secret = scheme.solve(modulus, decisions.tolist())
+            if secret and secret < modulus:
+                taken, later = np.split(scheme.decisions(modulus, secret, steps), [len(decisions)])
+                if np.array_equal(taken, decisions):
+                    replays[rank, secret] = later
+        if not replays:
+            continue
+        evidence = weigh(paths.states[[rank for rank, _ in replays]], np.array([*replays.values()]))
+        for (rank, secret), weight in zip(replays, evidence.tolist(), strict=True):
+            if weight >= EVIDENCE and paths.totals[rank] >= least:
+                if best:
+                    return Failure("tied")
+                best, least = Found(secret, rank, weight), paths.totals[rank] - RIVAL
+    return best or UNSURE
+
+
+def _in_parts(count: int) -> Iterator[range]:
+    """Weighing many paths at once costs little more than one, but the first few mostly suffice."""
+    start = 0
+    while start < count:
+        yield range(start, start := min(8 * start + 8, count))

@@ -2,19 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import correlate, find_peaks, oaconvolve
+from numpy.typing import NDArray
+from scipy.linalg import toeplitz
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.signal import correlate, find_peaks
 
+from leaklab.analysis.profiling.beam import Floats
 from leaklab.analysis.profiling.classifiers import separation
+from leaklab.analysis.profiling.opening import folded
 from leaklab.analysis.profiling.schemes import OVER, Integers
-from leaklab.analysis.profiling.search import Floats
+
+CHECK_STEPS = 128
+"""Steps that are read to check a secret, beyond those that build it."""
 
 _PERIODS = 12  # Candidates to try.
 _GROUPS = 24  # Of steps, on which each is tried.
 _LATEST_START = 16384
 _PATTERN = 8  # Samples on either side of a step's strongest leak, by which the next is known.
+_REFINEMENTS = 2
+_REGULAR = 0.7  # What the usual distance between two steps is worth, in perfect matches.
 _LANDMARK = 40  # Samples.
 
 
@@ -36,13 +47,33 @@ class Landmark:
     threshold: Floats
 
     def locate(self, trace: Floats) -> Integers:
-        places, heights = _matches(trace, self.waveform)
-        return places[heights > self.threshold]
+        return self.locate_in(trace, 1)
+
+    def locate_in(self, samples: Floats, rate: int) -> Integers:
+        """In a trace with `rate` samples a cycle, which may start anywhere within one."""
+        phases = []
+        for phase in range(rate):
+            places, heights = _Matcher(folded(samples[phase:], rate), len(self.waveform))(
+                self.waveform
+            )
+            above = heights > self.threshold
+            phases.append(((heights - self.threshold)[above].sum(), places[above] * rate + phase))
+        return max(phases, key=lambda each: each[0])[1]
 
 
 def windows(trace: Floats, places: Integers, offsets: Integers) -> Floats:
     """(step, offset). Past either end of the trace, its first or last sample stands in."""
     return trace.take(places[:, None] + offsets, mode="clip")
+
+
+def standard(columns: NDArray[Any]) -> Floats:
+    """With no mean and unit variance along the first axis."""
+    centred = np.subtract(columns, columns.mean(axis=0), dtype=np.float32)
+    return np.asarray(centred / (centred.std(axis=0) + 1e-6))
+
+
+def steps_to_read(modulus: int) -> int:
+    return min(modulus.bit_length() + CHECK_STEPS, 2 * modulus.bit_length() - 1)
 
 
 def find_grid(traces: Floats, decisions: Integers, group: int) -> StepGrid:
@@ -77,24 +108,73 @@ def find_grid(traces: Floats, decisions: Integers, group: int) -> StepGrid:
     return StepGrid(places[:steps].clip(0, len(mean) - 1))
 
 
+def find_places(traces: Floats, values: NDArray[Any]) -> StepGrid:
+    """For steps that come in order, at any distances. `values` is (trace, step, value).
+
+    Each step's values correlate with the samples near it, in about the same pattern for all steps.
+    That pattern and the places are refined in turn. It takes some hundreds of traces.
+    """
+    count, steps, _ = values.shape
+    effects = standard(values).reshape(count, -1).T @ standard(traces) / count
+    effects = effects.reshape(steps, -1, traces.shape[1])
+    energy = np.einsum("svt,svt->st", effects, effects)
+    places, around = _in_order(energy), np.arange(-_PATTERN, _PATTERN + 1)
+    energy = uniform_filter1d(energy, len(around)) * len(around)
+    for _ in range(_REFINEMENTS):
+        near = (places[:, None, None] + around).clip(0, traces.shape[1] - 1)
+        pattern = np.take_along_axis(effects, near, axis=2).mean(axis=0)
+        match = np.array([sum(map(_correlated, each, 2 * pattern)) for each in effects])
+        usual = int(np.median(np.diff(places))), _REGULAR * np.square(pattern).sum()
+        places = _in_order(match - energy[:, _PATTERN:-_PATTERN], *usual) + _PATTERN
+    return StepGrid(places)
+
+
 def find_landmark(traces: Sequence[Floats], decisions: Integers) -> Landmark:
     """`decisions` holds every step of each trace, so it tells how often a landmark must match."""
     counts = np.count_nonzero(decisions != OVER, axis=1).tolist()
     longest = int(np.argmax(counts))
     trace, count = traces[longest], counts[longest]
-    step = len(trace) // count
-    starts = range(len(trace) // 4, len(trace) // 4 + 3 * step, _LANDMARK // 4)
-    tried = [_sharpened(trace, trace[at : at + _LANDMARK], count) for at in starts]
-    tried.sort(key=lambda waveform: -np.subtract(*_limits(trace, waveform, count)))
+    step, match = len(trace) // count, _Matcher(trace, _LANDMARK)
 
-    def telling(waveform: Floats) -> float:
-        around = windows(trace, _best(trace, waveform, count), np.arange(-step, step))
-        clear = np.subtract(*_limits(trace, waveform, count))
+    def sharpened(waveform: Floats) -> tuple[float, Integers, Floats]:
+        """The mean of its best matches, with their places and their lead over the next best."""
+        if len(places := _best(*match(waveform), count)):
+            waveform = windows(trace, places, np.arange(len(waveform))).mean(axis=0)
+        places, heights = match(waveform)
+        return np.subtract(*_limits(heights, count)), _best(places, heights, count), waveform
+
+    def telling(tried: tuple[float, Integers, Floats]) -> float:
+        clear, places, _ = tried
+        if len(places) < count:
+            return 0
+        around = windows(trace, places, np.arange(-step, step))
         return float(clear * np.sort(separation(around, decisions[longest, :count]))[-20:].sum())
 
-    waveform = max(tried[:12], key=telling)
-    limits = [_limits(each, waveform, n) for each, n in zip(traces[:16], counts, strict=False)]
+    starts = range(len(trace) // 2, len(trace) // 2 + 2 * step, _LANDMARK // 4)
+    tried = sorted((sharpened(trace[at : at + _LANDMARK]) for at in starts), key=lambda it: -it[0])
+    waveform = max(tried[:12], key=telling)[2]
+    heights = (_Matcher(each, _LANDMARK)(waveform)[1] for each in traces[:16])
+    limits = [_limits(*each) for each in zip(heights, counts, strict=False)]
     return Landmark(waveform, np.asarray(np.median(np.mean(limits, axis=1))))
+
+
+def _in_order(scores: Floats, gap: int = 1, bonus: float = 0) -> Integers:
+    """The rising columns, one for each row, whose scores have the largest sum.
+
+    A column that comes `gap` after the one before earns the `bonus`.
+    """
+    if scores.shape[1] < len(scores):
+        raise ValueError("The traces are too short to hold the algorithm's steps.")
+    totals = scores.copy()
+    for before, row in pairwise(totals):
+        best = np.r_[-np.inf, np.maximum.accumulate(before[:-1])]
+        best[gap:] = np.maximum(best[gap:], before[:-gap] + bonus)
+        row += best
+    places = [int(totals[-1].argmax())]
+    for row in totals[-2::-1]:
+        free, regular = int(row[: places[-1]].argmax()), places[-1] - gap
+        places.append(regular if regular >= 0 and row[regular] + bonus > row[free] else free)
+    return np.array(places[::-1])
 
 
 def _periods(mean: Floats, groups: int, least: int) -> list[int]:
@@ -119,32 +199,36 @@ def _within_group(effects: Sequence[Floats]) -> Integers:
     return np.asarray(distance.argmin(axis=1))
 
 
-def _matches(trace: Floats, waveform: Floats) -> tuple[Integers, Floats]:
-    """The peaks of Pearson's r between the waveform and each stretch of the trace."""
-    width, centred, shape = len(waveform), trace - trace.mean(), waveform - waveform.mean()
-    if len(trace) < width:
-        return np.zeros(0, np.intp), np.zeros(0)
-    sums = [np.cumsum(np.r_[0, centred**power], dtype=np.float64) for power in (1, 2)]
-    total, squares = (running[width:] - running[:-width] for running in sums)
-    spread = (squares - total**2 / width) * (shape @ shape)
-    r = oaconvolve(centred, shape[::-1], "valid") / np.sqrt(spread.clip(1e-30))
-    places = find_peaks(r, height=0.3, distance=width)[0]
-    return places, r[places]
+class _Matcher:
+    """Gives the peaks of Pearson's r between a waveform and each stretch of one trace."""
+
+    def __init__(self, trace: Floats, width: int) -> None:
+        centred = np.pad(trace - trace.mean(), (0, max(0, width - len(trace))))
+        sums = [np.cumsum(np.r_[0, centred**power], dtype=np.float64) for power in (1, 2)]
+        total, squares = (running[width:] - running[:-width] for running in sums)
+        self._scale = ((squares - total**2 / width).clip(1e-12) ** -0.5).astype(np.float32)
+        self._trace = centred.astype(np.float32)
+
+    def __call__(self, waveform: Floats) -> tuple[Integers, Floats]:
+        shape = (waveform - waveform.mean()).astype(np.float32)
+        r = _correlated(self._trace, shape / (np.linalg.norm(shape) + 1e-12)) * self._scale
+        places = np.flatnonzero((r > 0.3) & (r == maximum_filter1d(r, 2 * len(shape) - 1)))
+        return places, r[places]
 
 
-def _best(trace: Floats, waveform: Floats, count: int) -> Integers:
-    places, heights = _matches(trace, waveform)
+def _correlated(row: Floats, shape: Floats) -> Floats:
+    """As np.correlate, but as a product of matrices, which is ten times as quick."""
+    width, length = len(shape), len(row) - len(shape) + 1
+    blocks = np.pad(row, (0, width + -len(row) % width)).reshape(-1, width)
+    shifted = toeplitz(np.pad(shape, (0, width)), np.zeros(width, shape.dtype))
+    return np.asarray(blocks[:-1] @ shifted[:width] + blocks[1:] @ shifted[width:]).ravel()[:length]
+
+
+def _best(places: Integers, heights: Floats, count: int) -> Integers:
     return np.sort(places[np.argsort(-heights)[:count]])
 
 
-def _sharpened(trace: Floats, waveform: Floats, count: int) -> Floats:
-    places = _best(trace, waveform, count)
-    return (
-        windows(trace, places, np.arange(len(waveform))).mean(axis=0) if len(places) else waveform
-    )
-
-
-def _limits(trace: Floats, waveform: Floats, count: int) -> tuple[float, float]:
+def _limits(heights: Floats, count: int) -> tuple[float, float]:
     """The weakest of the `count` best matches, and the best of the others."""
-    heights = np.pad(np.sort(_matches(trace, waveform)[1])[::-1], (0, count + 1))
+    heights = np.pad(np.sort(heights)[::-1], (0, count + 1))
     return float(heights[count - 1]), float(heights[count])

@@ -1,5 +1,6 @@
 from . import attacks as attacks
 from . import audit as audit
+from . import blinded as blinded
 from . import calibrate as calibrate
 from . import campaign as campaign
 from . import demo as demo

@@ -127,7 +127,7 @@ def attack_ecdsa(
     True
     """
     check_counts(samples_per_cycle=samples_per_cycle)
-    point = None if public_key is None else _point(public_key)
+    point = None if public_key is None else public_point(public_key)
     return spa.recover_ecdsa_key(
         stores.screened(store, prepare, progress, traces),
         point,
@@ -171,7 +171,7 @@ def attack_rsa(
     return Secrets(found, rows, "as the smaller factor of n", failures)
 
 
-def _point(given: tuple[Number, Number] | str) -> tuple[int, int]:
+def public_point(given: tuple[Number, Number] | str) -> tuple[int, int]:
     parts: Sequence[Number] = given
     if isinstance(given, str):
         parts, digits = given.split(","), given.strip().lower().removeprefix("0x")

@@ -1,14 +1,13 @@
-"""Traces as profiling takes them: one sample per cycle, with the secret beside each if known."""
+"""Traces as profiling takes them, each with the numbers that went into it, where they are known."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from leaklab.analysis.profiling.search import Floats
-from leaklab.capture.plan import Plan
+from leaklab.analysis.profiling.beam import Floats
+from leaklab.capture.plan import Plan, Trial
 from leaklab.capture.sources.rtl import RtlSimulator
 from leaklab.capture.sources.simulator import Simulator
 from leaklab.capture.store import Store
@@ -17,8 +16,9 @@ from leaklab.capture.traces import numbers, rate_of
 from leaklab.targets.build.firmware import Firmware
 from leaklab.targets.emulator.device import Device
 from leaklab.targets.models import LeakageModel, Toggles
-from leaklab.targets.operations import Values
+from leaklab.targets.operations import Modular, Values
 from leaklab.targets.operations.inversion import Unary
+from leaklab.targets.operations.protocols import EcdsaSign
 from leaklab.targets.rtl.design import Design, built_in_designs
 from leaklab.targets.rtl.device import RtlDevice
 from leaklab.targets.rtl.verilator import VerilatedDesign, build_design
@@ -27,7 +27,11 @@ from leaklab.targets.support.errors import LeaklabError, UnsupportedError
 
 class Example(NamedTuple):
     trace: Floats
+    rate: int
+    """Samples per cycle."""
     secret: int | None
+    """The number that was inverted."""
+    values: Values
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,8 @@ class Simulation:
 
     built: Firmware | VerilatedDesign
     model: LeakageModel | Toggles
-    samples_per_cycle: int = 1
+    samples_per_cycle: int | None = None
+    """By default, the model's."""
     first_cycle: int = 0
     stop_cycle: int | None = None
     max_cycles: int | None = None
@@ -56,15 +61,23 @@ class Simulation:
         return cls(built, model, rate_of(store) or 1, settings.first_cycle, settings.stop_cycle)
 
     @property
-    def operation(self) -> Unary:
+    def operation(self) -> Modular:
         target = self.built.design if isinstance(self.built, VerilatedDesign) else self.built.target
-        if not isinstance(target.operation, Unary):
+        if not isinstance(target.operation, Unary | EcdsaSign):
             raise UnsupportedError(f"The operation of {target.name} is no inverse and no GCD.")
         return target.operation
 
     def examples(self, seed: int, count: int, threads: int | None = None) -> Iterator[Example]:
-        built, model, rate = self.built, self.model, self.samples_per_cycle
-        trials = Plan(self.operation, seed, "random").trials(0, count)
+        return self.of(Plan(self.operation, seed, "random").trials(0, count), seed, threads)
+
+    def repeats(self, example: Example, seed: int, numbers: range) -> list[Example]:
+        """More traces of the same inputs. Their `numbers` decide their noise."""
+        trial = Trial(0, True, 0, example.values)
+        return list(self.of((replace(trial, index=number) for number in numbers), seed, 1))
+
+    def of(self, trials: Iterable[Trial], seed: int, threads: int | None) -> Iterator[Example]:
+        built, model = self.built, self.model
+        rate = self.samples_per_cycle or model.samples_per_cycle
         if isinstance(built, VerilatedDesign):
             assert isinstance(model, Toggles)
             rtl = RtlSimulator(RtlDevice(built, self.max_cycles), model, seed, threads=threads)
@@ -74,17 +87,20 @@ class Simulation:
             device = Device(built, self.max_cycles)
             simulator = Simulator(device, model, seed, samples_per_cycle=rate, threads=threads)
             traces = simulator.traces(trials)
-        for trial, _, samples in traces:
-            trace = _by_cycle(samples, rate, slice(self.first_cycle, self.stop_cycle))
-            yield Example(trace, _secret(trial.inputs, self.operation.modulus))
+        window = slice(self.first_cycle * rate, self.stop_cycle and self.stop_cycle * rate)
+        for trial, run, samples in traces:
+            secret = _inverted(trial.inputs, self.operation.modulus)
+            yield Example(
+                samples[window].astype(np.float32), rate, secret, trial.inputs | run.outputs
+            )
 
 
 def stored_examples(
     store: Store, indices: Iterable[int], modulus: int, rate: int | None = None
 ) -> Iterator[Example]:
     for index in indices:
-        trace = _by_cycle(store.trace(index), rate_of(store, rate) or 1, slice(None))
-        yield Example(trace, _secret(numbers(store, index), modulus))
+        trace, values = store.trace(index).astype(np.float32), numbers(store, index)
+        yield Example(trace, rate_of(store, rate) or 1, _inverted(values, modulus), values)
 
 
 def _stored_design(store: Store, target: str | None) -> VerilatedDesign:
@@ -98,16 +114,9 @@ def _stored_design(store: Store, target: str | None) -> VerilatedDesign:
     return built
 
 
-def _by_cycle(samples: NDArray[Any], rate: int, cycles: slice) -> Floats:
-    """The mean of each cycle, standardised, so that a scope's gain and offset do not matter."""
-    trace = samples[: len(samples) // rate * rate].astype(np.float32)
-    trace = (trace.reshape(-1, rate) @ np.ones(rate, np.float32) if rate > 1 else trace)[cycles]
-    if not (len(trace) and np.isfinite(trace).all()):
-        return np.zeros(0, np.float32)
-    trace -= trace.mean()
-    return np.asarray(trace / (trace.std() or 1))
-
-
-def _secret(values: Values, modulus: int) -> int | None:
-    shared = {"x0", "x1"} <= values.keys()
-    return (values["x0"] + values["x1"]) % modulus if shared else values.get("x")
+def _inverted(values: Values, modulus: int) -> int | None:
+    if {"x0", "x1"} <= values.keys():
+        return (values["x0"] + values["x1"]) % modulus
+    if "x" not in values and {"k", "z", "r"} <= values.keys():
+        return values["k"] * values.get("mask", 1) % modulus
+    return values.get("x")

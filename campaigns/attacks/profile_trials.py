@@ -1,17 +1,21 @@
 """Repeats an attack on many secrets, and counts how it fares."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
+from leaklab.analysis.profiling.beam import Floats
 from leaklab.analysis.profiling.classifiers import Method
 from leaklab.analysis.profiling.ladder import read_bits
+from leaklab.analysis.profiling.opening import folded
 from leaklab.analysis.profiling.profile import Profile
+from leaklab.analysis.profiling.reading import Found, Reading
 from leaklab.analysis.profiling.schemes import OVER, SCHEMES, Integers
-from leaklab.analysis.profiling.search import Floats
+from leaklab.analysis.profiling.steps import standard
 from leaklab.analysis.spa.secret import LEAST_BITS, recover
 from leaklab.analysis.spa.steps import placed_steps
 from leaklab.campaigns.attacks.profile import Training, attack, scheme_for, train_for
@@ -52,12 +56,12 @@ def by_manifest(
     if modulus % 2 == 0 or modulus.bit_length() < LEAST_BITS:
         raise UnsupportedError(f"The attack needs an odd modulus of at least {LEAST_BITS} bits.")
     design = isinstance(source.built, VerilatedDesign)
-    if SCHEMES[scheme].group is not None:
-        training = Training(traces=_DESIGN_TRAINING if design else None, seed=seed)
+    if scheme != "beea":
+        training = Training(None, _DESIGN_TRAINING if design else None, seed)
         return on_simulation(source, scheme, training, attempts, threads) | {"method": "profiling"}
     right = []
-    for trace, x in source.examples(seed, attempts, threads):
-        if found := recover(trace, modulus, 1):
+    for samples, rate, x, _ in source.examples(seed, attempts, threads):
+        if found := recover(trace := standard(folded(samples, rate)), modulus, 1):
             right.append(found.secret == x)
             if curves and right[-1] and not curves.steps:
                 letters, edges = placed_steps(found.flow, found.samples)
@@ -67,10 +71,21 @@ def by_manifest(
 
 
 def on_simulation(
-    source: Simulation, name: str, training: Training, attempts: int, threads: int | None = 1
+    source: Simulation,
+    name: str,
+    training: Training,
+    attempts: int,
+    threads: int | None = 1,
+    most: int = 1,
 ) -> dict[str, Any]:
-    profile = training.on_simulation(source, name, threads)
-    counts = tally(profile, source.examples(training.seed, attempts, threads))
+    """An attempt that fails gets twice as many traces of its secret, up to the `most`."""
+    profile, numbers = training.on_simulation(source, name, threads), count(attempts, most)
+
+    def more(group: list[Example]) -> list[Example]:
+        first, wanted = next(numbers), min(len(group), most - len(group))
+        return source.repeats(group[0], training.seed, range(first, first + wanted))
+
+    counts = tally(profile, source.examples(training.seed, attempts, threads), more)
     return counts | {"origin": "simulated", "model": source.model.name, "noise": source.model.noise}
 
 
@@ -89,7 +104,7 @@ def on_stores(
         return tally(profile, examples) | {"origin": store.metadata.origin}
 
 
-def on_ladders(attacked: _Opened, known: _Opened, method: Method) -> dict[str, Any]:
+def on_ladders(attacked: _Opened, known: _Opened, method: str) -> dict[str, Any]:
     """Train on the P-256 ladders of some scalars, and read those of another.
 
     Each trace is 255 segments of equal width. The first step differs from the rest: it is left out.
@@ -99,7 +114,7 @@ def on_ladders(attacked: _Opened, known: _Opened, method: Method) -> dict[str, A
         raise LeaklabError(
             "The attacked ladders need one scalar, which the training must not have."
         )
-    odds = read_bits(training, labels, segments, method)
+    odds = read_bits(training, labels, segments, cast(Method, method))
     return {
         "origin": attacked.setup["origin"],
         "training_traces": len(training),
@@ -112,42 +127,60 @@ def on_ladders(attacked: _Opened, known: _Opened, method: Method) -> dict[str, A
     }
 
 
-def tally(profile: Profile, examples: Iterable[Example]) -> dict[str, Any]:
-    """Where a secret is unknown, only the attack's own check vouches for what it found."""
-    counts = Counter[str]()
-    for found, secret, probabilities in attack(profile, examples):
+def tally(
+    profile: Profile,
+    examples: Iterable[Example],
+    more: Callable[[list[Example]], list[Example]] = lambda _: [],
+) -> dict[str, Any]:
+    """Where a secret is unknown, only the attack's own check vouches for what it found.
+
+    While an attempt fails, it gets `more` traces. `needed` counts successes by their traces.
+    """
+    counts, stages, taken, needed = Counter[str](), Counter[str](), Counter[int](), []
+    for example in examples:
+        group = [example]
+        reading = attack(profile, group)
+        if example.secret is not None:
+            truth = profile.decisions(example.secret, example.values.get("random", 0))
+            taken.update(truth.tolist())
+            counts.update(_score_decisions(profile, reading, truth))
+        while not reading.outcome and (added := more(group)):
+            reading = attack(profile, group := group + added)
         counts["attempts"] += 1
-        if found:
-            counts["recovered" if secret in (None, found.secret) else "wrong"] += 1
-        if secret is not None:
-            counts.update(_score_decisions(profile, probabilities, secret))
-    steps, swapped = counts["steps"], counts["swapped"]
+        if not isinstance(reading.outcome, Found):
+            stages[reading.outcome.stage] += 1
+        elif example.secret in (None, reading.outcome.secret):
+            needed.append(len(group))
+        else:
+            counts["wrong"] += 1
+    steps, swapped = taken.total(), counts["swapped"]
     swaps = {"steps": steps, "right": counts["swaps"], "guessed": max(swapped, steps - swapped)}
     return {
+        "method": profile.method,
         "training_traces": len(profile.trained_on),
-        **{key: counts[key] for key in ("attempts", "recovered", "wrong")},
+        "attempts": counts["attempts"],
+        "recovered": len(needed),
+        "wrong": counts["wrong"],
+        "failed_at": dict(stages),
+        "needed": dict(sorted(Counter(needed).items())),
         "accuracy": counts["right"] / steps if steps else None,
-        "chance": counts["guessed"] / steps if steps else None,
+        "chance": max(taken.values()) / steps if steps else None,
         "swaps": swaps if swapped else None,
     }
 
 
-def _score_decisions(profile: Profile, probabilities: Floats, secret: int) -> dict[str, int]:
-    """Of the steps that build the secret, how many were read rightly before any search.
+def _score_decisions(profile: Profile, reading: Reading, truth: Integers) -> dict[str, int]:
+    """Of the steps that build the secret, how many one trace gave rightly before any check.
 
-    `guessed` counts those that the commonest decision of the training gets right. `swaps` asks
-    only whether a step swaps, and `swapped` counts those that do.
+    `swaps` asks only whether a step swaps, and `swapped` counts those that do.
     """
-    scheme, steps = SCHEMES[profile.scheme], profile.modulus.bit_length()
-    truth, odds = scheme.decisions(profile.modulus, secret, steps), probabilities[:steps]
-    missing = 0, steps - len(odds)
-    read = np.pad(odds.argmax(axis=1), missing, constant_values=OVER - 1)
-    hits = {"right": read == truth, "guessed": truth == profile.prior.argmax()}
-    if "swap" in scheme.moves:
-        swap = list(scheme.moves).index("swap")
-        hits["swapped"] = truth == swap
-        hits["swaps"] = (np.pad(odds[:, swap], missing) > 0.5) == hits["swapped"]
-    return {"steps": steps} | {key: int(each.sum()) for key, each in hits.items()}
+    read = reading.decisions[: len(truth)]
+    read = np.pad(read, (0, len(truth) - len(read)), constant_values=OVER - 1)
+    hits = {"right": read == truth}
+    if profile.scheme in SCHEMES and "swap" in (moves := list(SCHEMES[profile.scheme].moves)):
+        hits["swapped"] = truth == moves.index("swap")
+        hits["swaps"] = (read == moves.index("swap")) == hits["swapped"]
+    return {key: int(each.sum()) for key, each in hits.items()}
 
 
 def _ladders(source: str | Path) -> tuple[Floats, Integers]:

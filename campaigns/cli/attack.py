@@ -79,6 +79,38 @@ def ecdsa(
 
 
 @attack.command()
+def blinded(
+    store: Source,
+    public_key: Annotated[
+        str | None,
+        Option(metavar="X,Y", help="Or 04, X and Y joined.", show_default="a capture's own"),
+    ] = None,
+    modulus: StoredModulus = None,
+    mask_bits: Annotated[
+        int | None, Option(help="The longest mask to try.", show_default="32, or 64 if unreduced")
+    ] = None,
+    unreduced: Annotated[
+        bool, Option("--unreduced", help="The product is inverted without being reduced.")
+    ] = False,
+    train: Annotated[
+        str | None,
+        Option(metavar="STORE", help="Signatures with known nonces and masks, to profile on."),
+    ] = None,
+    profile: Annotated[Path | None, Option(help="One that `attack profile` saved.")] = None,
+    training_traces: Annotated[int | None, Option(show_default="by their length")] = None,
+    algorithm: Annotated[
+        str | None, Option(help="Of the inversion, such as eea.", show_default="the store's name")
+    ] = None,
+    traces: Annotated[int, Option(help="Try at most so many signatures.")] = 20,
+    samples_per_cycle: Rate = None,
+    prepare: options.Prepare = None,
+    as_json: options.Json = False,
+) -> None:
+    """Recover an ECDSA key although each nonce is inverted behind a short mask."""
+    show(call(api.blinded.attack_blinded, locals()), as_json)
+
+
+@attack.command()
 def rsa(
     store: Source,
     modulus: Annotated[
@@ -107,16 +139,24 @@ def profile(
         Path | None, Option(help="Use a saved profile in place of training.")
     ] = None,
     save: Annotated[Path | None, Option(help="Keep the profile in an .npz file.")] = None,
-    method: Annotated[str | None, Option(help="lda, forest or mlp.", show_default="lda")] = None,
+    method: Annotated[
+        str | None, Option(help="lda, forest, mlp or state.", show_default="by the algorithm")
+    ] = None,
     training_traces: Annotated[int | None, Option(show_default="by their length")] = None,
     algorithm: Annotated[
         str | None,
-        Option(help="beea, bos, by, hdby, sict, pornin or fast.", show_default="the store's name"),
+        Option(
+            help="beea, eea, bos, by, hdby, sict, pornin, fast or masked.",
+            show_default="the store's name",
+        ),
     ] = None,
     target: Annotated[
         str | None, Option(help="What was captured, to simulate code that is not built in.")
     ] = None,
     traces: FirstTraces = None,
+    together: Annotated[
+        bool, Option("--together", help="The traces are all of one secret: combine them.")
+    ] = False,
     samples_per_cycle: options.StoredRate = None,
     candidates: Annotated[
         int, Option(min=1, max=100_000, help="Sequences of decisions to try for each trace.")

@@ -2,6 +2,7 @@ from .campaigns.api.attacks import attack_ecdsa as attack_ecdsa
 from .campaigns.api.attacks import attack_rsa as attack_rsa
 from .campaigns.api.attacks import attack_spa as attack_spa
 from .campaigns.api.audit import audit as audit
+from .campaigns.api.blinded import attack_blinded as attack_blinded
 from .campaigns.api.calibrate import calibrate as calibrate
 from .campaigns.api.campaign import bench as bench
 from .campaigns.api.campaign import campaign as campaign

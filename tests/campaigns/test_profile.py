@@ -6,6 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
+import leaklab as lab
+from leaklab.analysis.profiling.masked import Rounds, product_of
 from leaklab.campaigns.attacks import profile_trials
 from leaklab.campaigns.attacks.profile import Training, train_for
 from leaklab.campaigns.attacks.profile_traces import Simulation
@@ -57,11 +59,44 @@ def test_the_other_inversions_give_their_secrets(name, count):
     assert found["wrong"] == 0
 
 
-def test_fast_shows_its_decisions_and_masked_does_not():
-    fast, masked = (trials(name, 4, traces=200) for name in ("fast", "masked"))
-    assert fast["accuracy"] > fast["chance"] + 0.2
-    assert masked["accuracy"] < masked["chance"] + 0.05
-    assert (masked["recovered"], masked["wrong"], fast["wrong"]) == (0, 0, 0)
+@pytest.fixture(scope="module")
+def fast(tmp_path_factory):
+    """Four traces of one secret, and a profile that was saved from attacking the first."""
+    folder, bench = tmp_path_factory.mktemp("fast"), {"modulus": SMALL, "model": "stm32f3-lite"}
+    store = lab.record("fast", out=folder / "s", traces=4, value=3**80, **bench)
+    found = lab.attack_profile(store, traces=1, training_traces=200, save=folder / "p.npz")
+    assert found[0].secret == 3**80
+    return store, folder / "p.npz"
+
+
+def test_fast_is_read_from_a_shifted_trace(fast, tmp_path):
+    trace = fast[0].trace(0)
+    moved = make_store(
+        tmp_path / "s", np.array([trace[3:], np.r_[trace[:5], trace[:-8]]]), "measured"
+    )
+    found = lab.attack_profile(moved, profile=fast[1], samples_per_cycle=4)
+    assert [each.secret for each in found] == [3**80] * 2
+
+
+def test_traces_of_fast_give_more_evidence_together(fast, capsys):
+    command = "attack", "profile", fast[0].path, "--profile", fast[1], "--json"
+    (alone,) = leaklab(capsys, *command, "--traces", 1).json()
+    (together,) = leaklab(capsys, *command, "--together").json()
+    assert alone["secret"] == together["secret"] == f"{3**80:x}"
+    assert alone["evidence"] < together["evidence"]
+
+
+def test_masked_hides_its_secret_but_shows_the_product(monkeypatch):
+    """The search for its mask takes too long to be run here."""
+    monkeypatch.setattr(Rounds, "word", lambda *_: None)
+    source = Simulation(build(Target.load("masked", modulus=SMALL)), load_model("stm32f3-lite"))
+    *known, attacked = source.examples(1, 201)
+    as_fast, in_earnest = (Training(it).on(known, "masked", 2**127 - 1, 0) for it in ("lda", None))
+    found = profile_trials.tally(as_fast, [attacked])
+    assert found["accuracy"] < found["chance"] + 0.1 and found["failed_at"] == {"decisions": 1}
+    failure = in_earnest.read([attacked.trace], attacked.rate).outcome
+    product = product_of(attacked.secret, attacked.values["random"], 2**127 - 1)
+    assert (failure.stage, failure.product) == ("mask", product)
 
 
 def test_shuffled_labels_give_chance():
@@ -109,6 +144,8 @@ def test_training_must_be_of_the_same_firmware_and_other_secrets(stores, tmp_pat
         ((attacked.path, "--train", other), "different firmware"),
         ((other,), "does not know the steps of fermat"),
         ((attacked.path, "--method", "forrest"), "forest"),
+        ((attacked.path, "--method", "state"), "not for hdby"),
+        ((attacked.path, "--train", known.path, "--together"), "these have several"),
     ):
         done = leaklab(capsys, "attack", "profile", *arguments)
         assert (done.status, done.out) == (2, "")

@@ -1,4 +1,4 @@
-"""`kind = "profile"`: how often a profiled attack recovers a secret from one trace."""
+"""`kind = "profile"`: how often a profiled attack recovers a secret, and from how many traces."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from leaklab.analysis.profiling.classifiers import Method
+from leaklab.analysis.profiling.profile import Method
 from leaklab.campaigns.attacks import profile_trials
 from leaklab.campaigns.attacks.profile import MAX_TRAINING, Training, scheme_for
 from leaklab.campaigns.attacks.profile_traces import Simulation
@@ -39,7 +39,10 @@ class Profiling(OnFirmware):
     """To simulate, at each noise."""
     stores: list[Stores] = Field(default_factory=list)
     ladders: list[Ladders] = Field(default_factory=list)
-    methods: list[Method] = Field(default=["lda"], min_length=1)
+    methods: list[Method] = Field(default_factory=list)
+    """By default, the one that suits each algorithm."""
+    together: int = Field(default=1, ge=1, le=1024)
+    """A simulated attempt that fails gets twice as many traces of its secret, up to so many."""
     noise: list[Annotated[float, Field(ge=0)]] = Field(default_factory=list)
     training: list[Annotated[int, Field(ge=2, le=MAX_TRAINING)]] = Field(default_factory=list)
     shuffled: list[bool] = Field(default=[False], min_length=1)
@@ -58,26 +61,30 @@ class Profiling(OnFirmware):
     def record(self, outcome: Outcome) -> Record:
         record = outcome.cell.labels | super().record(outcome)
         if not outcome.error:
+            record["method"] += ", shuffled labels" * record.pop("shuffled")
             record["interval"] = interval(record["recovered"], record["attempts"])
         return record
 
     def page(self, outcomes: Sequence[Outcome]) -> Page:
         sweeps = {"noise": len(self.noise), "training_traces": len(self.training)}
         done = [self.record(outcome) for outcome in outcomes if not outcome.error]
-        return profiling_page(done, [key for key, count in sweeps.items() if count > 1])
+        return profiling_page(
+            done, [key for key, count in sweeps.items() if count > 1], self.together
+        )
 
     def cells(self, folder: Path) -> Iterator[Cell]:
         noises: Sequence[float | None] = self.noise or [None]
         counts: Sequence[int | None] = self.training or [None]
+        methods: Sequence[Method | None] = self.methods or [None]
         ways = [
             Training(method, count, self.seed, shuffled)
-            for method, count, shuffled in product(self.methods, counts, self.shuffled)
+            for method, count, shuffled in product(methods, counts, self.shuffled)
         ]
         for name, way, noise in product(self.targets, ways, noises):
             yield _cell(name, way, noise, partial(self._simulated, folder, name, way, noise))
         for pair, way in product(self.stores, ways):
             yield _cell(pair.attack, way, None, partial(self._stored, folder, pair, way))
-        for ladders, method in product(self.ladders, self.methods):
+        for ladders, method in product(self.ladders, self.methods or ["lda"]):
             prepare = partial(_ladders, folder, ladders, method)
             yield _cell(ladders.attack, Training(method), None, prepare)
 
@@ -86,7 +93,9 @@ class Profiling(OnFirmware):
         model = load_model(beside(folder, self.model or target.board.model), noise)
         algorithm = self.algorithm or target.implementation.manifest.algorithm or target.name
         source, scheme = Simulation(build(target), model), scheme_for(algorithm)
-        return Job(profile_trials.on_simulation, source, scheme, way, self.attempts)
+        return Job(
+            profile_trials.on_simulation, source, scheme, way, self.attempts, 1, self.together
+        )
 
     def _stored(self, folder: Path, pair: Stores, way: Training) -> Job:
         names = pair.attack, pair.train
@@ -108,10 +117,13 @@ def _file(folder: Path, name: str) -> Path:
 
 
 def _cell(traces: str, way: Training, noise: float | None, prepare: Callable[[], Job]) -> Cell:
-    method = f"{way.method}, shuffled labels" if way.shuffled else way.method
-    name = f"{traces}, {method}" + ("" if noise is None else f", noise {noise:g}")
+    method = ", ".join(filter(None, [way.method, way.shuffled and "shuffled labels"]))
+    name = ", ".join(filter(None, [traces, method])) + (
+        "" if noise is None else f", noise {noise:g}"
+    )
     name += f", {way.traces} training traces" if way.traces else ""
-    return Cell(name, prepare, {"traces": traces, "method": method, "training": way.traces})
+    labels = {"traces": traces, "method": way.method, "training": way.traces}
+    return Cell(name, prepare, labels | {"shuffled": way.shuffled})
 
 
 KIND = Profiling

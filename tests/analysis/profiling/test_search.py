@@ -43,7 +43,7 @@ def test_the_least_certain_decisions_are_searched(scheme):
     found = find_secret(scheme, M, probabilities, prior, 300)
     assert found.secret == secret
     assert found.rank > 0
-    assert find_secret(scheme, M, probabilities, prior, 1) is None
+    assert find_secret(scheme, M, probabilities, prior, 1).stage == "decisions"
 
 
 @each_scheme
@@ -57,4 +57,4 @@ def test_failure_gives_no_secret(scheme):
         rng.dirichlet(prior, 384),
         np.tile(probabilities[0], (384, 1)),
     ):
-        assert find_secret(scheme, M, bad, prior, 30) is None
+        assert find_secret(scheme, M, bad, prior, 30).stage == "decisions"
