@@ -41,7 +41,7 @@ def test_the_native_code_compiles_for(target, cpu, tmp_path):
 def test_an_audit_a_capture_and_a_campaign_need_no_fork_and_no_fcntl(tmp_path):
     tour = [ROOT / "tests" / "support" / "tour.py", tmp_path / "tour", "clang"]
     found = json.loads(subprocess.check_output([sys.executable, "-c", WITHOUT_POSIX, *tour]))
-    assert found["audit"]["look up"]["address"] == ["leak", [5]]
+    assert found["audit"]["look_up"]["address"] == ["leak", [5]]
     assert found["tvla"] == 1
-    assert found["campaign"]["look up.toml"]["address"] == ["leak", [5]]
-    assert {verdict for verdict, _ in found["campaign"]["hdby"].values()} == {"pass"}
+    assert found["campaign"]["look_up.toml"]["address"] == ["leak", [5]]
+    assert [it for it, _ in found["campaign"]["mix.toml"].values()] == ["pass"] * 3 + ["leak"]
