@@ -16,7 +16,7 @@ from leaklab.targets.support.errors import LeaklabError, choice
 from leaklab.targets.support.files import replace_file
 
 FOLDER = Path(__file__).parent
-EARLIER_DEFAULTS = ("default", "stm32f3", "generic", "stm32f3-husky")
+EARLIER_DEFAULTS = ("default", "stm32f3", "generic", "stm32f3-husky", "stm32f3-lite-x1")
 """Models that boards once had by default. A capture under one goes on under its own copy."""
 MAX_TAPS = 16
 MAX_ECHO = 16
