@@ -66,7 +66,7 @@ def fit(
         pairings = [track_set(run.data.sum(axis=1)[..., None], run.measured) for run in heads]
     else:
         before = np.cumsum([0, *(len(run.places) for run in runs)])
-        heads = [run.part(cycles=slice(_ROUGH)) for run in runs[: before.searchsorted(_ROUGH)]]
+        heads = [run.part(cycles=slice(_ROUGH)) for run in runs[: int(before.searchsorted(_ROUGH))]]
         rough = _bootstrap(runs[0].part(cycles=slice(_BOOTSTRAP)), range(echo))
         pairings = [pair(rough.predict(run.causes)[None], run) for run in heads]
     shift = _data_lag(Paired(heads, pairings))

@@ -75,7 +75,8 @@ class Equations:
         """Given the (feature, tap) over `lags`."""
         spread = np.array([self._convolution(row, lags.start, length) for row in taps])
         gram = np.tensordot(spread, np.tensordot(self.gram, spread), ((0, 1, 2), (0, 1, 2)))
-        return np.linalg.lstsq(gram, np.einsum("flpj,flp->j", spread, self.cross), rcond=None)[0]
+        cross = np.einsum("flpj,flp->j", spread, self.cross)
+        return np.asarray(np.linalg.lstsq(gram, cross, rcond=None)[0])
 
     def _convolution(self, kernel: Floats, first: int, length: int) -> Floats:
         """(lag, phase, tap): the response to each of so many taps, from the cycle `first` on."""

@@ -127,7 +127,7 @@ class Paired:
     def variances(self, values: NDArray[Any]) -> Floats:
         """Within each context, from (cycle, phase). Zero for a context of one cycle."""
         unbiased = self.counts / (self.counts - 1).clip(1)
-        return self.means(self.within(values) ** 2) * unbiased[:, None]
+        return np.asarray(self.means(self.within(values) ** 2) * unbiased[:, None])
 
     def explained(self, samples: Floats) -> Floats:
         """(context, column): the most variance that one term explains, of (cycle, column).

@@ -63,7 +63,7 @@ def fit_echoes(
     def attempt(span: range) -> tuple[float, Responses]:
         gram, cross = equations.for_taps(filter, span)
         flat = np.linalg.solve(gram + _RIDGE * used.sum() * np.eye(len(gram)), cross)
-        return flat @ cross, Responses(flat.reshape(len(causes), -1), span, filter)
+        return float(flat @ cross), Responses(flat.reshape(len(causes), -1), span, filter)
 
     return max(map(attempt, spans), key=lambda it: it[0])[1]
 
@@ -95,7 +95,7 @@ def fit_data(
         gram, cross = equations.for_taps(filter, DATA_LAGS)
         gram += (_DATA_RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(len(gram))
         flat = stepwise(gram, sign * cross, least)
-        if not (explained := sign * flat @ cross) > 0:
+        if not (explained := float(sign * flat @ cross)) > 0:
             raise ValueError("Nothing in the traces varies with the data.")
         left = equations.variance - explained / phases / equations.freedom
         least = max(_SIGNIFICANT * left, _KEPT * explained)

@@ -103,7 +103,7 @@ def track_set(predicted: NDArray[Any], measured: Floats) -> Indices:
     slips = np.repeat(_cheapest_slips(errors, max(_SET_SLIP_COST, 8 / traces), 1e-6), _SET_BLOCK)[
         :cycles
     ]
-    return start + np.arange(cycles) + slips
+    return np.asarray(start + np.arange(cycles) + slips)
 
 
 def _in_blocks(rows: Floats, size: int) -> Floats:
