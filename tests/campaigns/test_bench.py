@@ -1,6 +1,8 @@
 """That the benchmark runs and that its peers do real work. No speed is asserted."""
 
 import json
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from released.outputs import lost
 from support.programs import status_of
 
 pytest.importorskip("scalib")
-BENCH = "leaklab.campaigns.runner.bench"
+BENCH, DOCS = "leaklab.campaigns.runner.bench", Path(__file__).parents[2] / "docs"
 simulators = pytest.importorskip(f"{BENCH}.simulators")
 statistics = pytest.importorskip(f"{BENCH}.statistics")
 
@@ -49,6 +51,12 @@ def test_statistics_that_disagree_with_the_peer_are_refused(monkeypatch):
     monkeypatch.setattr(statistics.ByteSums, "r", lambda *_: np.zeros((256, 4)))
     with pytest.raises(LeaklabError, match="disagree on the correlations"):
         list(statistics.cpa(Effort(["portable"], 0, 1)))
+
+
+def test_the_manual_shows_the_recorded_figures():
+    script = runpy.run_path(str(DOCS / "performance_table.py"))
+    recorded = json.loads((DOCS / "performance.json").read_text(encoding="utf-8"))
+    assert script["figures"](recorded) in (DOCS / "performance.md").read_text(encoding="utf-8")
 
 
 def test_command(capsys, monkeypatch):

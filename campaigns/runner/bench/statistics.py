@@ -23,7 +23,8 @@ _TTEST_SHAPE = (4096, 5000)
 _PAIRS_SHAPE, _PEER_PAIRS_TRACES = (16384, 1000), 512
 _CPA_SHAPE = (20000, 1000)
 
-Traces, Labels = NDArray[np.int16], NDArray[np.uint16]
+Traces = NDArray[np.int16]
+Labels = NDArray[np.uint16]
 
 
 def ttest(order: int, effort: Effort) -> Iterator[Comparison]:
@@ -53,9 +54,9 @@ def ttest_pairs(effort: Effort) -> Iterator[Comparison]:
         groups.update(traces[rows], classes[rows])
         return t_statistic(*(part.estimate() for part in groups.parts))
 
-    @_ONE_THREAD.activate()
     def theirs() -> float:
-        peer.fit_u(traces[few], classes[few])
+        with _ONE_THREAD.activate():
+            peer.fit_u(traces[few], classes[few])
         return int(_PEER_PAIRS_TRACES * pairs.shape[1])
 
     theirs()
@@ -80,11 +81,11 @@ def cpa(effort: Effort) -> Iterator[Comparison]:
         sums.update(traces, texts)
         return [sums.r(part, table) for part in range(16)]
 
-    @_ONE_THREAD.activate()
     def theirs() -> Any:
-        attack = Cpa(256, Cpa.Xor)
-        attack.fit_u(traces, labels)
-        return attack.get_correlation(models)
+        with _ONE_THREAD.activate():
+            attack = Cpa(256, Cpa.Xor)
+            attack.fit_u(traces, labels)
+            return attack.get_correlation(models)
 
     # SCALib takes the predictions' variance from the model, and not from these texts.
     _require_agreement(ours(), theirs(), 0.3 / len(traces) ** 0.5, "the correlations")
@@ -93,13 +94,13 @@ def cpa(effort: Effort) -> Iterator[Comparison]:
     yield Comparison("cpa", "scalib", work, "samples", speeds(steps, effort.seconds))
 
 
-@_ONE_THREAD.activate()
 def scalib_ttest(batches: Iterable[tuple[Traces, Labels]], order: int) -> Any:
     """Its t-curves up to `order`."""
-    test = Ttest(d=order)
-    for traces, classes in batches:
-        test.fit_u(traces, classes)
-    return test.get_ttest()
+    with _ONE_THREAD.activate():
+        test = Ttest(d=order)
+        for traces, classes in batches:
+            test.fit_u(traces, classes)
+        return test.get_ttest()
 
 
 def _random(shape: tuple[int, int]) -> tuple[Traces, Labels]:

@@ -13,7 +13,7 @@ INLINE void transpose(const Levels *rows, unsigned first, Run runs[1])
     runs[0] = *(const Run *)(rows + first);
 }
 #else
-typedef int16_t Eight __attribute__((vector_size(16), may_alias));
+typedef uint16_t Eight __attribute__((vector_size(16), may_alias));
 #define FOUR_PAIRS(i) i, i + RUN, i + 1, i + 1 + RUN, i + 2, i + 2 + RUN, i + 3, i + 3 + RUN
 
 /* Three rounds of interleaving transpose eight rows of eight, in each half of a Run. */

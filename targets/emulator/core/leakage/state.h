@@ -55,7 +55,8 @@ typedef struct {
 } Chain;
 
 VECTOR(int16_t, Levels);
-typedef int16_t Run __attribute__((vector_size(2 * RUN), aligned(2), may_alias));
+/* Unsigned, because sums wrap around in the spare trace. */
+typedef uint16_t Run __attribute__((vector_size(2 * RUN), aligned(2), may_alias));
 
 /* A level is the sum of what `stage` has for its lane, and of what `shared` has for the group.
  * Those past `staged` are still being summed. */
