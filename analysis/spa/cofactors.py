@@ -17,7 +17,7 @@ from leaklab.analysis.spa.events import Counts
 _FITS, _MARGIN = 0.75, 0.3  # The share of an event's variance that the best multiple explains,
 # and by how much it beats the next. Neighbours share some parities, and explain up to a third.
 _MOST_TWOS, _BEAM, _BEYOND = 10, 64, 16  # In a search: twos, flows at once, and steps to spare.
-_FEWEST = 20  # Rounds of one side.
+_FEWEST = 32  # Rounds of one side.
 
 
 class _Arithmetic(NamedTuple):

@@ -100,10 +100,10 @@ def attack(
                 stage, cycles.period, steps, letters, odd, (modulus // odd).bit_length() - 1
             )
             counts += 1
-            if counts == _COUNTS or stage != "twos":
+            if counts == _COUNTS or confirm:
                 return partial
         if failed:
-            reading = max(failed, key=lambda reading: reading.score)
+            reading = max(failed, key=lambda it: it.score)
             if best is None or reading.score > best[0]:
                 cause = "modulus" if began_before(path, reading.marks) else "start"
                 steps = cycles.samples(step_times(path, reading.letters, reading.marks))
@@ -153,9 +153,8 @@ def _matches(
                         if hypothesis.evidence > _EVIDENCE * bits and len(letters) >= bits:
                             failed.append(reading)
     yield from _without_sides(events, [] if longer else guesses[:_SIDELESS], modulus)
-    for reading in sorted(failed, key=lambda reading: -reading.score)[
-        : _REPAIRS * (attempt in _REPAIRED)
-    ]:
+    failed.sort(key=lambda reading: -reading.score)
+    for reading in failed[: _REPAIRS * (attempt in _REPAIRED)]:
         if odd := flow.repair(reading.letters, modulus):
             yield odd, reading, 1
 

@@ -28,6 +28,7 @@ _COVER = 0.4  # More of a halving than the loop's test takes.
 _SAME, _LIKELY, _ALIKE = 0.8, 0.63, 0.55
 _LOOPS = 0.7  # A stretch that repeats so well is a loop.
 _FASTEST = 4  # Cycles in a turn of one.
+_STRAY, _ROOM = 0.6, 0.9  # Of a halving: uncounted cycles of its code, and what must precede it.
 _LONGER = 1.12  # A gap between two halvings that holds more than they do.
 
 
@@ -170,4 +171,10 @@ def _vote(likeness: Samples, looping: Samples, length: int, rounds: _Rounds) -> 
     )
     alike = np.maximum(likeness[:stop], _ALIKE * (looping[:stop] > _LOOPS))
     doubt = alike.max(initial=0, where=(counted_share < 1 / 8) & (known_share < 0.6))
+    # An interrupt can cut a halving in two, and a late trigger can leave only its end.
+    stray = ((halving > 4 * other + 4)[states[: marks[0]]] & ~counted[: marks[0]]).sum()
+    last_halvings = found[before[own + 1] - 1]
+    lead = np.min(marks[own + 1] - last_halvings - length)
+    if stray > _STRAY * length or min(found[0], marks[0] - lead) < _ROOM * length:
+        doubt = max(doubt, _ALIKE)
     return _Vote(twos, bool(every), calls * length / turn, doubt)

@@ -7,7 +7,7 @@ from scipy.signal import resample_poly
 
 from leaklab.analysis.spa import flow
 from leaklab.analysis.spa.prepare import per_cycle
-from leaklab.analysis.spa.secret import attack, recover
+from leaklab.analysis.spa.secret import Recovery, attack, recover
 from leaklab.targets.operations.moduli import NAMED
 from support.gcd_traces import Device, spliced
 from support.trace_files import published
@@ -82,6 +82,13 @@ def test_a_late_trigger_leaves_the_power_of_two_open(late):
     assert (found.stage, found.odd_part) == ("twos", ODD)
     assert ODD << 4 in found.candidates
     assert "earlier" in found.advice
+
+
+@pytest.mark.parametrize("at", [345, 365])
+def test_a_first_halving_that_an_interrupt_cuts_in_two_is_not_lost(at):
+    device = Device()
+    found = attack(np.insert(device.run(flow_of(2 * ODD)), at, device.code(60)), M, 1)
+    assert 2 * ODD in ([found.secret] if isinstance(found, Recovery) else found.candidates)
 
 
 def test_halvings_that_only_resemble_the_loops_are_never_passed_over():
