@@ -15,7 +15,7 @@ Times = NDArray[np.int64]
 Counts = NDArray[np.int64]
 
 _APART = 3.5  # Standard deviations between two kinds. Half a normal sample is 2.7 from the rest.
-_SPLIT_WEIGHT = 4
+_SPLITS, _SPLIT_WEIGHT = 64, 4  # Events that are tried, and the weight of a half.
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ class Events:
         That shows a choice which takes no branch, such as an instruction that is skipped.
         """
         halves = []
-        for index in np.flatnonzero(self.sizes <= most):
+        order = np.argsort(-self.sizes, kind="stable")
+        for index in order[self.sizes[order] <= most][:_SPLITS]:
             times = self.each[index]
             rows = trace.take(times[:, None] + np.arange(self.weights[index] + 1), mode="clip")
             halves += [times[upper] for upper in _two_kinds(rows) if upper.any()]

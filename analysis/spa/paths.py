@@ -14,7 +14,7 @@ Samples = NDArray[np.float32]
 
 _LEVEL = 256  # Cycles over which the level is taken off, and with it drift and hum.
 _NO_REPEATS = 0.42  # White noise has a mismatch of 0.52.
-_PATH_WORK = 30_000_000, 20  # To search a path for steps: once, and for each cycle.
+_PATH_WORK = 42_000_000, 10  # To search a path for steps: once, and for each cycle.
 _NOISE = 0.02, 0.6  # The least and the most that a model allows for.
 
 

@@ -24,7 +24,7 @@ LEAST_BITS = 128
 
 _ROUNDS_PER_BIT = 0.4, 0.9  # The secret takes 0.5 to fix, and a whole flow has 0.71.
 _SEGMENTATIONS = 5  # Guesses of each kind, on each path.
-_SIDELESS = 4  # Of those, the first so many are also tried without sides.
+_SIDELESS = 4  # Of those, the first so many are also tried without sides, on every third path.
 _STARTS = 3  # Rounds to try as the first.
 _REPAIRS, _REPAIRED = 2, (1, 2, 5)  # Flows to search around, and on which paths.
 _EVIDENCE = 0.025  # For each bit. A flow with less is worth neither a search nor a mention.
@@ -152,7 +152,8 @@ def _matches(
                             yield odd, reading, 0
                         if hypothesis.evidence > _EVIDENCE * bits and len(letters) >= bits:
                             failed.append(reading)
-    yield from _without_sides(events, [] if longer else guesses[:_SIDELESS], modulus)
+    sideless = [] if longer or attempt % 3 else guesses[:_SIDELESS]
+    yield from _without_sides(events, sideless, modulus)
     failed.sort(key=lambda reading: -reading.score)
     for reading in failed[: _REPAIRS * (attempt in _REPAIRED)]:
         if odd := flow.repair(reading.letters, modulus):

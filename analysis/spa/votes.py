@@ -73,7 +73,21 @@ def twos_by_vote(
     if twos is None or twos == most:
         return twos
     contested = any(vote.doubt > _LIKELY and vote.twos >= twos for vote in votes)
-    return twos if began_before(path, marks) and not contested else None
+    elsewhere = twos == 0 and _halved_elsewhere(events, marks, sides)
+    return twos if began_before(path, marks) and not (contested or elsewhere) else None
+
+
+def _halved_elsewhere(events: Events, marks: Times, sides: NDArray[np.bool_]) -> bool:
+    """Whether the code swaps its numbers, but did not in the first round.
+
+    Such code halves in one place only, and the modulus began there. So the secret was made odd by
+    other code, on another array, which need not look like the loop's.
+    """
+    changes = sides[1:] != sides[:-1]
+    ran = events.counts(np.append(marks[0] - np.diff(marks).min(), marks))[:, 1:] > 0
+    rows = np.vstack([ran[:, lag : lag + len(sides)] for lag in (0, 1)])
+    weights = np.tile(events.weights, 2) * ((rows[:, 1:] == changes).mean(axis=1) > _EXACT)
+    return bool(2 * weights @ rows[:, 0] < weights.sum())
 
 
 def _votes(

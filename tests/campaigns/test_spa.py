@@ -84,7 +84,9 @@ def test_every_form_gives_its_secret_and_the_twos_in_it(tmp_path, form, board, l
 
 def test_halvings_in_code_of_their_own_are_never_passed_over(tmp_path):
     secret = (Random(1).getrandbits(250) | 1) << 1
-    store = lab.record(FORMS / "stein.toml", tmp_path / "store", traces=1, value=secret)
+    store = lab.record(
+        FORMS / "stein.toml", tmp_path / "store", traces=1, value=secret, compiler="clang"
+    )
     found = lab.attack_spa(store)
     assert secret in ([found[0].secret] if found[0] else found.failures[0].candidates)
 
