@@ -59,4 +59,5 @@ def folded(trace: Floats, size: int) -> Floats:
     """The sum of each `size` samples."""
     if size == 1:
         return trace
-    return trace[: len(trace) // size * size].reshape(-1, size) @ np.ones(size, np.float32)
+    rows = trace[: len(trace) // size * size].reshape(-1, size)
+    return np.asarray(rows @ np.ones(size, np.float32))

@@ -73,7 +73,7 @@ class Cofactors:
 
     def secret(self, state: States) -> int:
         """Of a finished state. The cofactors alternate in sign."""
-        return pow(state[1] if state[3] % 2 else -state[1], -1, self._modulus)
+        return pow(int(state[1] if state[3] % 2 else -state[1]), -1, self._modulus)
 
     def _limbs(self, numbers: States) -> NDArray[np.uint32]:
         size = 4 * self._words

@@ -111,5 +111,5 @@ class Reduction:
         """(number, feature): the weight of each limb, then its distances from its neighbours and
         from the limbs of the modulus beside it."""
         own, modulus = self.limbs(numbers), self.limbs([self.modulus])
-        others = 0, modulus, np.roll(modulus, 1, axis=0), np.roll(own, 1, axis=0)
+        others = np.zeros_like(own), modulus, np.roll(modulus, 1, axis=0), np.roll(own, 1, axis=0)
         return np.concatenate([weights(own ^ each) for each in others]).T.astype(np.float32)

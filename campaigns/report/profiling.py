@@ -54,9 +54,9 @@ def stages(result: Record) -> str:
 
 def _needed(result: Record, share: float) -> int | None:
     """The traces with which that share of the attempts had succeeded, if it ever did."""
-    needed = sorted(Counter(result.get("needed", {})).elements(), key=int)
+    needed = sorted(map(int, Counter[str](result.get("needed", {})).elements()))
     rank = math.ceil(share * result["attempts"])
-    return int(needed[rank - 1]) if 0 < rank <= len(needed) else None
+    return needed[rank - 1] if 0 < rank <= len(needed) else None
 
 
 def _traces_needed(limit: int, results: Sequence[Record], key: str) -> Plot:
