@@ -144,7 +144,7 @@ def tally(
             truth = profile.decisions(example.secret, example.values.get("random", 0))
             taken.update(truth.tolist())
             counts.update(_score_decisions(profile, reading, truth))
-        while not reading.outcome and (added := more(group)):
+        while not isinstance(reading.outcome, Found) and (added := more(group)):
             reading = attack(profile, group := group + added)
         counts["attempts"] += 1
         if not isinstance(reading.outcome, Found):

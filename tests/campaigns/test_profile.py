@@ -165,6 +165,17 @@ def test_a_campaign_sweeps_noise_and_reads_stores(stores, tmp_path):
     assert "Success against noise" in (tmp_path / "report.html").read_text()
 
 
+def test_a_campaign_adds_traces_until_it_succeeds(tmp_path):
+    (tmp_path / "more.toml").write_text(
+        f'kind = "profile"\ntargets = ["hdby"]\nmodulus = "{SMALL}"\nmodel = "stm32f3"\n'
+        "noise = [1, 12]\ntraining = [16]\ntogether = 16\nattempts = 1\n"
+    )
+    run_campaign(tmp_path / "more.toml", tmp_path)
+    quiet, loud = json.loads((tmp_path / "report.json").read_text())["results"]
+    assert quiet["needed"] == {"1": 1} and loud["recovered"] == 1 and "1" not in loud["needed"]
+    assert "Traces needed against noise" in (tmp_path / "report.html").read_text()
+
+
 def test_the_measured_ladder_of_one_scalar_teaches_that_of_another(tmp_path):
     known, attacked = (
         published(f"stm32f3_p256/ladder_{k}_scalar.npz") for k in ("patterned", "random")
