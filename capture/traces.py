@@ -82,3 +82,10 @@ def published_file(name: Path) -> Path:
         f"NewAE's measured traces are in the file {name.as_posix()} of the package {PUBLISHED}, "
         f"which was not found. Install it with: pip install {PUBLISHED}"
     )
+
+
+def file_beside(folder: Path, name: str) -> Path:
+    """A name that starts with `cwtraces/` is a file of NewAE's package."""
+    if not name.startswith(f"{PUBLISHED}/") or (folder / name).exists():
+        return folder / name
+    return published_file(Path(name).relative_to(PUBLISHED))

@@ -12,4 +12,5 @@ from . import run as run
 from . import skeleton as skeleton
 from . import stores as stores
 from . import timing as timing
+from . import transfer as transfer
 from . import tvla as tvla

@@ -102,7 +102,7 @@ def snr(
     store = stores.screened(store, prepare, progress)
     span, share = window(samples, store.shortest), part(progress, 0, 1, "SNR")
     found = leakage.signal_to_noise(
-        store, by, model=chosen, key=_key(key), window=span, progress=share
+        store, by, model=chosen, key=key_bytes(key), window=span, progress=share
     )
     return Curve._of(found, store, out)
 
@@ -137,7 +137,7 @@ def correlate(
         raise LeaklabError("--guess tries every key byte, and takes no --with")
     if (round or decrypt or model == "distance") and (callable(model) or not guess):
         raise LeaklabError("--round, --decrypt and --model distance are for --guess on AES")
-    known = _key(key) if isinstance(key, bytes | str | None) else several(key)
+    known = key_bytes(key) if isinstance(key, bytes | str | None) else several(key)
     store = stores.screened(store, prepare, progress)
     span, share = window(samples, store.shortest), part(progress, 0, 1, "Correlating")
     if callable(model):
@@ -190,7 +190,7 @@ def attack_template(
         by,
         model=chosen,
         points=points,
-        key=_key(key),
+        key=key_bytes(key),
         window=window(samples, train.shortest),
         progress=part(progress, 0, 1, "Building templates"),
     )
@@ -239,7 +239,7 @@ def _best_guess(
     return max(guesses, key=lambda it: (it.doubts.count(None), abs(it.r).max(axis=1).sum()))
 
 
-def _key(key: Key) -> bytes | None:
+def key_bytes(key: Key) -> bytes | None:
     try:
         return bytes.fromhex(key.lower().removeprefix("0x")) if isinstance(key, str) else key
     except ValueError:

@@ -192,11 +192,11 @@ def _ladders(source: str | Path) -> tuple[Floats, Integers]:
                 f"{source} needs a field k, and traces of {_LADDER_STEPS} equal parts."
             )
         segments = store.read(0, len(store)).reshape(len(store), _LADDER_STEPS, -1)
-        bits = np.array([_ladder_bits(k or 0) for k in scalars])
+        bits = np.array([ladder_bits(k or 0) for k in scalars])
         return segments[:, 1:].astype(np.float32), bits[:, 1:]
 
 
-def _ladder_bits(k: int) -> list[int]:
+def ladder_bits(k: int) -> list[int]:
     """micro-ecc adds the order once or twice, to set bit 256, then walks from bit 255 to bit 1."""
     order = CURVES["P-256"].order
     k += order if k + order >> 256 else 2 * order

@@ -195,3 +195,37 @@ def template(
     """Learn how any labelled value leaks, and read it or the AES key from other traces."""
     result = call(api.leakage.attack_template, locals())
     show(result, as_json, f"Plot: {result.picture}")
+
+
+@attack.command()
+def transfer(
+    store: Source,
+    train: Annotated[
+        str, Option(metavar="MANIFEST", help="What to simulate. For AES, also a simulated store.")
+    ],
+    model: options.Model = None,
+    training_traces: Annotated[int, Option(help="For a ladder, these are steps.")] = 2000,
+    group: Annotated[int, Option(help="Give each attempt on a known key so many traces.")] = 20,
+    key: Annotated[
+        str | None, Option(help="The attacked AES key, to score.", show_default="the field `key`")
+    ] = None,
+    step: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Attack a ladder. Each step runs this address or function."),
+    ] = None,
+    scalar: Annotated[
+        Literal["plain", "micro-ecc"], Option(help="How the ladder's bits follow from k.")
+    ] = "plain",
+    guide: Annotated[
+        str | None, Option(metavar="STORE", help="Wider segments, by which short ones are found.")
+    ] = None,
+    samples_per_cycle: Annotated[
+        int | None, Option(min=1, show_default="the store's, else the model's")
+    ] = None,
+    seed: options.Seed = 0,
+    plot: Annotated[Path | None, Option(help="Draw the result: a .png, .svg or .pdf file.")] = None,
+    prepare: options.Prepare = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train by simulation alone, and read an AES key or a ladder's bits from measured traces."""
+    show(call(api.transfer.attack_transfer, locals()), as_json)

@@ -26,6 +26,7 @@ from .campaigns.api.stores import open as open
 from .campaigns.api.stores import plot as plot
 from .campaigns.api.stores import prepare as prepare
 from .campaigns.api.timing import timing as timing
+from .campaigns.api.transfer import attack_transfer as attack_transfer
 from .campaigns.api.tvla import tvla as tvla
 from .campaigns.api.views import Report as Report
 from .campaigns.api.views import Result as Result

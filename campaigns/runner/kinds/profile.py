@@ -17,7 +17,7 @@ from leaklab.campaigns.report.tables import Page, Record, interval
 from leaklab.campaigns.runner.model import Cell, Job, Outcome, beside
 from leaklab.campaigns.runner.spa_trials import Stored
 from leaklab.campaigns.runner.tabulated import OnFirmware
-from leaklab.capture.traces import PUBLISHED, published_file
+from leaklab.capture.traces import file_beside
 from leaklab.targets.build.firmware import build
 from leaklab.targets.models import load_model
 from leaklab.targets.support.documents import Document
@@ -105,15 +105,10 @@ class Profiling(OnFirmware):
 
 
 def _ladders(folder: Path, pair: Ladders, method: Method) -> Job:
-    attacked, known = (Stored.open(_file(folder, name), None) for name in (pair.attack, pair.train))
+    attacked, known = (
+        Stored.open(file_beside(folder, name), None) for name in (pair.attack, pair.train)
+    )
     return Job(profile_trials.on_ladders, attacked, known, method)
-
-
-def _file(folder: Path, name: str) -> Path:
-    """A name that starts with `cwtraces/` is a file of NewAE's package."""
-    if not name.startswith(f"{PUBLISHED}/") or (folder / name).exists():
-        return folder / name
-    return published_file(Path(name).relative_to(PUBLISHED))
 
 
 def _cell(traces: str, way: Training, noise: float | None, prepare: Callable[[], Job]) -> Cell:
