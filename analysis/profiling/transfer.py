@@ -66,10 +66,10 @@ def correlations(traces: Floats, values: Floats) -> Floats:
     return np.asarray(_standardised(values).T @ _standardised(traces) / len(traces))
 
 
-def discriminants(traces: Floats, values: Floats, noise: float = 0) -> Floats:
+def discriminants(traces: Floats, values: Floats, noise: float) -> Floats:
     """(sample, value): weights whose sum of the samples rises with each value, by ridge regression.
 
-    `noise` is that of the bench, if the traces were simulated without it.
+    The traces were simulated without the bench's `noise`.
     """
     centred = traces - traces.mean(axis=0, dtype=float)
     covariance = centred.T @ centred / len(traces) + noise**2 * np.eye(traces.shape[1])
@@ -77,26 +77,36 @@ def discriminants(traces: Floats, values: Floats, noise: float = 0) -> Floats:
     return np.linalg.solve(covariance + ridge, centred.T @ _standardised(values) / len(traces))
 
 
-def read_aes(training: Floats, inputs: Bytes, attacked: Floats) -> Floats:
-    """Estimates of the `aes_values` of each attacked trace, as (trace, byte, 2), in any unit.
+@dataclass(frozen=True)
+class SboxReadings:
+    """The samples in which the model has each of the `aes_values` leak most.
 
-    Both sets have the same samples. `inputs` are those of the S-boxes in the training traces.
+    Each is evidence by itself. In one sum of them, a leak that only the model has would add noise
+    to the real ones.
     """
-    values = aes_values(inputs).reshape(len(inputs), -1)
-    best = np.argsort(-np.abs(correlations(training, values)), axis=1)[:, :POINTS]
-    estimates = [
-        attacked[:, points] @ discriminants(training[:, points], value[:, None])
-        for points, value in zip(best, values.T, strict=True)
-    ]
-    return np.hstack(estimates).reshape(len(attacked), -1, 2)
 
+    samples: Floats
+    """(trace, byte, value, point), with the sign that makes them rise with the value."""
+    weights: Floats
+    """(byte, value, point): the share of each one's variance that the model puts down to it."""
 
-def key_scores(estimates: Floats, plaintexts: Bytes) -> Floats:
-    """(byte, guess): log-likelihoods, if each estimate is its value times any positive gain."""
-    box = aes_values(np.arange(256, dtype=np.uint8))
-    predicted = box[plaintexts[:, :, None] ^ np.arange(256, dtype=np.uint8)]
-    r = (_standardised(predicted) * _standardised(estimates)[:, :, None]).mean(axis=0)
-    return np.asarray(-len(estimates) / 2 * np.log1p(-(r.clip(0, 0.999) ** 2)).sum(axis=2))
+    @classmethod
+    def of(cls, training: Floats, inputs: Bytes, attacked: Floats) -> Self:
+        """Both sets have the same samples. `inputs` are those of the S-boxes in the training."""
+        r = correlations(training, aes_values(inputs).reshape(len(inputs), -1))
+        r = r.reshape(inputs.shape[1], 2, -1)
+        points = np.argsort(-np.abs(r))[:, :, :POINTS]
+        best = np.take_along_axis(r, points, axis=2)
+        return cls(attacked[:, points] * np.sign(best), best**2)
+
+    def key_scores(self, plaintexts: Bytes, traces: slice) -> Floats:
+        """(byte, guess), from those traces alone: log-likelihoods under any positive gain."""
+        guesses = np.arange(256, dtype=np.uint8)
+        predicted = _standardised(aes_values(guesses)[plaintexts[traces, :, None] ^ guesses])
+        samples = _standardised(self.samples[traces])
+        r = predicted.transpose(1, 3, 2, 0) @ samples.transpose(1, 2, 0, 3) / len(samples)
+        evidence = -len(samples) / 2 * np.log1p(-(r.clip(0, 0.999) ** 2))
+        return np.asarray(np.einsum("bvgp,bvp->bg", evidence, self.weights))
 
 
 def _standardised(values: Floats) -> Floats:

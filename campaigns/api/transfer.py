@@ -38,7 +38,7 @@ def attack_transfer(
     train: stores.Traces,
     *,
     model: Location | None = None,
-    training_traces: int = trials.TRAINING,
+    training_traces: int | None = None,
     group: int = trials.GROUP,
     key: Key = None,
     step: Number | None = None,
@@ -62,7 +62,7 @@ def attack_transfer(
     leaklab.targets.support.errors.LeaklabError: Training needs an AES whose manifest has ...
     """
     check_counts(training_traces=training_traces, group=group, samples_per_cycle=samples_per_cycle)
-    if training_traces > trials.MAX_TRAINING:
+    if (training_traces or 0) > trials.MAX_TRAINING:
         raise LeaklabError(f"Training takes at most {trials.MAX_TRAINING:,} traces.")
     form: Scalar = choice(scalar, "scalar", get_args(Scalar))
     if step is None and (guide or form != "plain"):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from leaklab.analysis import aes
 from leaklab.analysis.aes import Bytes
 from leaklab.analysis.profiling import transfer
-from leaklab.analysis.profiling.transfer import Pairing
+from leaklab.analysis.profiling.transfer import Pairing, SboxReadings
 from leaklab.analysis.signal.matching import Floats, Matcher
 from leaklab.campaigns.attacks.profile_trials import ladder_bits
 from leaklab.capture.plan import Plan
@@ -24,8 +24,8 @@ from leaklab.targets.support.progress import Progress, quiet
 Scalar = Literal["plain", "micro-ecc"]
 """How a ladder's steps follow from k: its lowest bits from the top down, or as micro-ecc does."""
 
-LEAST_MATCH = 0.5
-"""The correlation of the two mean traces, below which they are not of the same code."""
+LEAST_GAIN = 0.1
+"""By which the two mean traces must correlate better than with one of them backwards."""
 LEAST_SEGMENT = 64
 """Cycles. A shorter stretch looks like too many others."""
 LEAST_TRAINING = 64
@@ -82,15 +82,15 @@ class Encryptions:
         outputs = transfer.aes_values(self.inputs)[:, :, 1]
         last = np.abs(transfer.correlations(self.traces, outputs)).argmax(axis=1).max()
         wave = self.traces[:, : last + _LATE_CYCLES * self.rate].mean(axis=0)
-        return _checked(Pairing.of(wave, attacked[:ALIGNING_TRACES].mean(axis=0), self.rate))
+        return _paired(wave, attacked[:ALIGNING_TRACES].mean(axis=0), self.rate)
 
-    def read(self, attacked: Floats, pairing: Pairing, shuffle: int | None = None) -> Floats:
-        """As `transfer.read_aes`. A seed as `shuffle` gives each trace another's labels."""
+    def read(self, attacked: Floats, pairing: Pairing, shuffle: int | None = None) -> SboxReadings:
+        """A seed as `shuffle` gives each trace another's labels."""
         inputs = self.inputs
         if shuffle is not None:
             inputs = np.random.default_rng(shuffle).permutation(inputs)
         training = self.traces[:, pairing.simulated]
-        return transfer.read_aes(training, inputs, attacked[:, pairing.measured])
+        return SboxReadings.of(training, inputs, attacked[:, pairing.measured])
 
 
 def _sbox_inputs(fields: dict[str, NDArray[Any]]) -> Bytes:
@@ -169,7 +169,7 @@ class Steps:
     def pairings(self, segments: Floats, guide: Floats, rate: int) -> tuple[Pairing, Pairing]:
         """That of the wider segments `guide`, and the part of it that `segments` hold."""
         wide, narrow = guide.mean(axis=(0, 1)), segments.mean(axis=(0, 1))
-        whole = _checked(Pairing.of(self.traces.mean(axis=0), wide, rate))
+        whole = _paired(self.traces.mean(axis=0), wide, rate)
         matches = Matcher(wide).correlation(narrow) if len(narrow) <= len(wide) else np.zeros(1)
         places = whole.measured - matches.argmax()
         held = (places >= 0) & (places < len(narrow))
@@ -226,11 +226,14 @@ def _followed(
     return samples[: call.finish()[0].cycles * rate], starts
 
 
-def _checked(pairing: Pairing) -> Pairing:
-    if pairing.correlation < LEAST_MATCH:
+def _paired(simulated: Floats, measured: Floats, rate: int) -> Pairing:
+    """Pairing alone makes any two loops correlate. The same samples backwards show how much."""
+    found, control = (Pairing.of(simulated, it, rate) for it in (measured, measured[::-1]))
+    if found.correlation < control.correlation + LEAST_GAIN:
         raise LeaklabError(
             f"The simulated code was not found in the traces: their mean correlates with it at "
-            f"{pairing.correlation:.2f}, and {LEAST_MATCH} is needed. Are the firmware, the model "
-            "and the samples per cycle those of the traces, and do the traces start alike?"
+            f"{found.correlation:.2f}, and backwards at {control.correlation:.2f}. Are the "
+            "firmware, the model and the samples per cycle those of the traces, and do the traces "
+            "start alike?"
         )
-    return pairing
+    return found

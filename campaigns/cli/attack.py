@@ -204,7 +204,9 @@ def transfer(
         str, Option(metavar="MANIFEST", help="What to simulate. For AES, also a simulated store.")
     ],
     model: options.Model = None,
-    training_traces: Annotated[int, Option(help="For a ladder, these are steps.")] = 2000,
+    training_traces: Annotated[
+        int | None, Option(show_default="2,000, or 8,000 steps of a ladder")
+    ] = None,
     group: Annotated[int, Option(help="Give each attempt on a known key so many traces.")] = 20,
     key: Annotated[
         str | None, Option(help="The attacked AES key, to score.", show_default="the field `key`")

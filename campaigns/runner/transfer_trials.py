@@ -1,5 +1,6 @@
 """Runs an attack that was trained by simulation on a store, beside its control, and scores both."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from leaklab.analysis.profiling.transfer import Pairing, key_scores
+from leaklab.analysis.profiling.transfer import Pairing, SboxReadings
 from leaklab.analysis.signal.matching import Floats
 from leaklab.analysis.statistics.ranks import checkpoints, ranks
 from leaklab.campaigns.attacks import transfer
@@ -30,13 +31,17 @@ from leaklab.targets.models import LeakageModel
 from leaklab.targets.support.errors import LeaklabError, choice
 from leaklab.targets.support.progress import Progress, quiet
 
-TRAINING, GROUP = 2000, 20
+TRAINING_TRACES, TRAINING_STEPS, GROUP = 2000, 8000, 20
 MAX_TRAINING = 20_000
 
 _MAX_SAMPLES = 1 << 27  # Of all attacked traces, which are held in memory.
 _LEAST_GROUP = 5
+_GUESSING = 5000  # Traces that the best guess of a key is taken from.
 _OWN_SEED = 1 << 63
 _SHOWN = 4000  # Samples of the mean traces that a result keeps.
+
+_kept: dict[str, Steps] = {}
+_simulating = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ def simulator(firmware: Firmware, model: LeakageModel, seed: int, rate: int | No
 def on_aes(
     store: Store,
     source: Simulator | Store,
-    training: int = TRAINING,
+    training: int | None = None,
     group: int = GROUP,
     key: bytes | None = None,
     progress: Progress = quiet,
@@ -62,7 +67,7 @@ def on_aes(
     """Each attempt gets `group` traces that no other has. `key` only scores the attempts."""
     if min(len(store), group) < _LEAST_GROUP:
         raise LeaklabError(f"An attempt on a key needs at least {_LEAST_GROUP} traces.")
-    name, traces = aes_input(store), _samples(store)
+    name, traces, training = aes_input(store), _samples(store), training or TRAINING_TRACES
     texts = as_bytes(store.field(name), name)[:, :16]
     if isinstance(source, Store):
         known = Encryptions.stored(source, training, store.shortest)
@@ -73,8 +78,8 @@ def on_aes(
     _check_rate(store, known.rate)
     progress(1, "Attacking")
     pairing = known.pairing(traces)
-    estimates, control = (known.read(traces, pairing, shuffle) for shuffle in (None, 0))
-    guess = bytes(key_scores(estimates[:1000], texts[:1000]).argmax(axis=1).tolist())
+    readings, control = (known.read(traces, pairing, shuffle) for shuffle in (None, 0))
+    guess = bytes(readings.key_scores(texts, slice(_GUESSING)).argmax(axis=1).tolist())
     confirmed = confirms(store, guess)
     record = _facts("aes", store, source, len(known.traces), pairing)
     record |= {"guess": guess.hex(), "confirmed": confirmed}
@@ -85,16 +90,16 @@ def on_aes(
         return record
     truth, group = np.frombuffer(checked_key(key)[:16], np.uint8), min(group, len(store))
 
-    def attempts(read: Floats, size: int) -> Record:
-        parts = [slice(at, at + size) for at in range(0, len(read) - size + 1, size)]
-        right = np.array([ranks(key_scores(read[it], texts[it]), truth) == 1 for it in parts])
+    def attempts(read: SboxReadings, size: int) -> Record:
+        parts = [slice(at, at + size) for at in range(0, len(store) - size + 1, size)]
+        right = np.array([ranks(read.key_scores(texts, it), truth) == 1 for it in parts])
         recovered = int(right.all(axis=1).sum())
         counts = {"traces": size, "attempts": len(parts), "recovered": recovered}
         shares = {"success": recovered / len(parts), "bytes_right": float(right.mean())}
         return counts | shares | {"interval": interval(recovered, len(parts))}
 
     sizes = sorted({group, *checkpoints(min(len(store), 2 * group), max(_LEAST_GROUP, group // 2))})
-    curve, shuffled = [attempts(estimates, size) for size in sizes], attempts(control, group)
+    curve, shuffled = [attempts(readings, size) for size in sizes], attempts(control, group)
     return record | {
         "right": guess == truth.tobytes(),
         "attack": curve[sizes.index(group)],
@@ -107,7 +112,7 @@ def on_ladder(
     store: Store,
     source: Simulator,
     ladder: Ladder,
-    training: int = TRAINING,
+    training: int | None = None,
     guide: Store | None = None,
     progress: Progress = quiet,
 ) -> Record:
@@ -125,11 +130,12 @@ def on_ladder(
             f"Segments of {wide.shape[2]} samples are too short to be found in the code. Give "
             f"traces with segments of {transfer.LEAST_SEGMENT * rate} or more as --guide."
         )
-    known = Steps.simulated(source, address, ladder.scalar, training, 2 * wide.shape[2], progress)
+    reach = 2 * wide.shape[2]
+    known = _steps(source, (address, ladder.scalar, training or TRAINING_STEPS, reach), progress)
     whole, part = known.pairings(segments, wide, rate)
     odds, control = (known.read(segments, part, source.model.noise, it) for it in (None, 0))
     record = _facts("ladder", store, source, len(known.traces), whole)
-    record["offset"] = -part.offset - 2 * wide.shape[2]
+    record["offset"] = -part.offset - reach
     record["bits"] = ["".join(map(str, (row > 0).astype(int))) for row in odds]
 
     scalars = [numbers(store, index).get("k") for index in range(len(store))]
@@ -153,6 +159,18 @@ def on_ladder(
         "control": shuffled | {"failed": shuffled["interval"][0] <= chance},
         "curve": curve,
     }
+
+
+def _steps(source: Simulator, wanted: tuple[int, Scalar, int, int], progress: Progress) -> Steps:
+    """The last ones are kept, since they are slow to simulate and a campaign's cells share them."""
+    firmware = source.device.firmware
+    made = firmware.provenance(), firmware.target.implementation.manifest, firmware.target.board
+    name = repr((made, source.model, source.seed, source.samples_per_cycle, wanted))
+    with _simulating:
+        if name not in _kept:
+            _kept.clear()
+            _kept[name] = Steps.simulated(source, *wanted, progress)
+        return _kept[name]
 
 
 def _mean_interval(shares: NDArray[Any], bits: int) -> list[float]:

@@ -12,7 +12,7 @@ from leaklab.campaigns.cli import main
 
 AES = Path(__file__).parents[2] / "examples/functions/aes.c"
 KEY = bytes(range(17, 33))
-TRAINED, ATTACKED = "stm32f3-husky", "stm32f3"
+TRAINED, ATTACKED = "stm32f3-husky", "stm32f3-lite-x1"
 AES_MANIFEST = """
 function = "aes_encrypt_with_table"
 sources = ["aes.c"]

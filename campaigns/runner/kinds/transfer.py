@@ -53,7 +53,7 @@ class Attack(Document):
 class Transfer(Tabulated):
     kind: str = "transfer"
     attacks: list[Attack] = Field(min_length=1)
-    training_traces: int = Field(default=trials.TRAINING, ge=1, le=trials.MAX_TRAINING)
+    training_traces: int | None = Field(default=None, ge=1, le=trials.MAX_TRAINING)
 
     def cells(self, folder: Path) -> Iterator[Cell]:
         for attack in self.attacks:
@@ -91,7 +91,7 @@ class _Work:
     files: dict[str, Path]
     firmware: Firmware
     model: LeakageModel
-    training: int
+    training: int | None
     seed: int
 
     def __repr__(self) -> str:
