@@ -52,7 +52,7 @@ class Profile:
 
     def read(self, traces: Sequence[Floats], rate: int, candidates: int = CANDIDATES) -> Reading:
         """`traces` are of one secret, with `rate` samples a cycle, and may start early or late."""
-        usable = [trace for trace in traces if len(trace) and np.isfinite(trace).all()]
+        usable = [it for it in traces if len(it) and np.isfinite(it).all() and np.ptp(it) > 0]
         matched = [each for it in usable if len(each := self.opening.matched(it, rate))]
         return self.reader.read(matched, candidates) if matched else NO_STEPS
 

@@ -202,7 +202,7 @@ def test_an_arm_behind_a_declassified_value_is_followed_or_inconclusive(tmp_path
 @pytest.mark.parametrize(("arm", "status"), [("sink = 5;", 0), ("sink = k[2];", 3)])
 def test_power_does_not_answer_for_an_arm_that_no_trace_ran(tmp_path, arm, status):
     path = write_manifest(tmp_path, TABLE + BEHIND_A_TAG.format(arm), arguments(KEY))
-    report = audit(path, require="power", noise=60, traces=1000)  # Too noisy to see the key.
+    report = audit(path, require="power", model="stm32f3", noise=60, traces=1000)  # Too noisy.
     assert report.status == status
     assert ("the power traces do not reach it" in report["case"].reason("power")) == bool(status)
 

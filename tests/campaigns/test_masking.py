@@ -52,6 +52,7 @@ SWITCHES = [
     ("flag register", "movs r6, r4; add r3, r3, r3 <; cmp r3, r3>; movs r7, r5"),
     ("data bus", f"str r4, [r2]; {WIPE} <; ldr r3, [r2, #8]>; ldr r7, [r1]"),
     ("read bus", "ldrb r6, [r0]; str r3, [r2] <; ldr r3, [r2]>; ldrb r7, [r1, #1]"),
+    ("output of RAM", f"strb r3, [r0, #3]; {WIPE} <; ldr r3, [r2]>; ldrb r7, [r1, #1]"),
     ("write bus", f"str r4, [r2]; ldr r3, [r2, #8]; {WIPE} <; str r3, [r2, #8]>; str r5, [r2, #4]"),
     ("multiplier operand A", f"mul r6, r4, r3; {WIPE} <; mul r6, r3, r3>; mul r6, r5, r3"),
     ("multiplier operand B", f"mul r6, r3, r4; {WIPE} <; mul r6, r3, r3>; mul r6, r3, r5"),
@@ -65,7 +66,8 @@ SWITCHES = [
 def test_a_switch_between_shares_is_found_until_it_is_cleared(tmp_path, element, gadget):
     board = "m0" if element.endswith("load") else "m4"
     leaky, cleared = re.sub("<.*>", "", gadget), re.sub("[<>]", "", gadget)
-    (found,) = check_of(tmp_path, leaky, board).findings
+    found, *others = check_of(tmp_path, leaky, board).findings
+    assert [it.element for it in others] == ["output of RAM"] * (element == "data bus")
     assert (found.element, found.other.line) == (element, FIRST)
     assert found.line == FIRST + leaky.count(";")
     assert all(it in found.message for it in (found.instruction, found.other.instruction))

@@ -155,7 +155,7 @@ def test_training_must_be_of_the_same_firmware_and_other_secrets(stores, tmp_pat
 def test_a_campaign_sweeps_noise_and_reads_stores(stores, tmp_path):
     (tmp_path / "sweep.toml").write_text(
         f'kind = "profile"\ntargets = ["hdby"]\nmodulus = "{SMALL}"\nnoise = [1, 30]\n'
-        f"training = [6]\nattempts = 2\n[[stores]]\n"
+        f"model = 'stm32f3'\ntraining = [6]\nattempts = 2\n[[stores]]\n"
         f"attack = '{stores[0].path}'\ntrain = '{stores[1].path}'\n"
     )
     assert run_campaign(tmp_path / "sweep.toml", tmp_path).status == 0
