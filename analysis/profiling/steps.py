@@ -16,6 +16,7 @@ from leaklab.analysis.profiling.beam import Floats
 from leaklab.analysis.profiling.classifiers import separation
 from leaklab.analysis.profiling.opening import folded
 from leaklab.analysis.profiling.schemes import OVER, Integers
+from leaklab.analysis.signal.matching import Matcher
 
 CHECK_STEPS = 128
 """Steps that are read to check a secret, beyond those that build it."""
@@ -53,7 +54,7 @@ class Landmark:
         """In a trace with `rate` samples a cycle, which may start anywhere within one."""
         phases = []
         for phase in range(rate):
-            places, heights = _Matcher(folded(samples[phase:], rate), len(self.waveform))(
+            places, heights = _Peaks(folded(samples[phase:], rate), len(self.waveform))(
                 self.waveform
             )
             above = heights > self.threshold
@@ -134,7 +135,7 @@ def find_landmark(traces: Sequence[Floats], decisions: Integers) -> Landmark:
     counts = np.count_nonzero(decisions != OVER, axis=1).tolist()
     longest = int(np.argmax(counts))
     trace, count = traces[longest], counts[longest]
-    step, match = len(trace) // count, _Matcher(trace, _LANDMARK)
+    step, match = len(trace) // count, _Peaks(trace, _LANDMARK)
 
     def sharpened(waveform: Floats) -> tuple[float, Integers, Floats]:
         """The mean of its best matches, with their places and their lead over the next best."""
@@ -153,7 +154,7 @@ def find_landmark(traces: Sequence[Floats], decisions: Integers) -> Landmark:
     starts = range(len(trace) // 2, len(trace) // 2 + 2 * step, _LANDMARK // 4)
     tried = sorted((sharpened(trace[at : at + _LANDMARK]) for at in starts), key=lambda it: -it[0])
     waveform = max(tried[:12], key=telling)[2]
-    heights = (_Matcher(each, _LANDMARK)(waveform)[1] for each in traces[:16])
+    heights = (_Peaks(each, _LANDMARK)(waveform)[1] for each in traces[:16])
     limits = [_limits(*each) for each in zip(heights, counts, strict=False)]
     return Landmark(waveform, np.asarray(np.median(np.mean(limits, axis=1))))
 
@@ -199,20 +200,16 @@ def _within_group(effects: Sequence[Floats]) -> Integers:
     return np.asarray(distance.argmin(axis=1))
 
 
-class _Matcher:
+class _Peaks:
     """Gives the peaks of Pearson's r between a waveform and each stretch of one trace."""
 
     def __init__(self, trace: Floats, width: int) -> None:
         centred = np.pad(trace - trace.mean(), (0, max(0, width - len(trace))))
-        sums = [np.cumsum(np.r_[0, centred**power], dtype=np.float64) for power in (1, 2)]
-        total, squares = (running[width:] - running[:-width] for running in sums)
-        self._scale = ((squares - total**2 / width).clip(1e-12) ** -0.5).astype(np.float32)
-        self._trace = centred.astype(np.float32)
+        self._matcher = Matcher(centred.astype(np.float32))
 
     def __call__(self, waveform: Floats) -> tuple[Integers, Floats]:
-        shape = (waveform - waveform.mean()).astype(np.float32)
-        r = _correlated(self._trace, shape / (np.linalg.norm(shape) + 1e-12)) * self._scale
-        places = np.flatnonzero((r > 0.3) & (r == maximum_filter1d(r, 2 * len(shape) - 1)))
+        r = self._matcher.correlation(waveform)
+        places = np.flatnonzero((r > 0.3) & (r == maximum_filter1d(r, 2 * len(waveform) - 1)))
         return places, r[places]
 
 
