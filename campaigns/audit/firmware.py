@@ -181,8 +181,9 @@ class FirmwareSubject(SimulatedSubject):
         ran.update(*(np.unique(it.pcs).tolist() for it in peaks))
         tainted = {pc for it in trails for pc in (*it.handling, *(s.point[0] for s in it.sites))}
         stacks: dict[tuple[int, ...], int] = {}
-        runs = [*paths(self.scenarios[shown]._runs(scenarios[shown]), stacks)]
-        code = listing(self.device.source, result, runs, [*stacks], ran, tainted)
+        subject = self.scenarios[shown]  # Only a scenario's own set-up suits its vectors.
+        runs = [*paths(subject._runs(scenarios[shown]), stacks)]
+        code = listing(subject.device.source, result, runs, [*stacks], ran, tainted)
         findings = [each for gate in DEFAULT_GATE for each in result.findings(gate)]
         for it in self.scenarios:
             own = (each for each in findings if each.scenario in (None, it._scenario))
@@ -235,9 +236,11 @@ class FirmwareSubject(SimulatedSubject):
         return []
 
     def _power(self, survey: Survey, assessment: Assessment, execution: Execution) -> Power:
-        peaks = blame_peaks(assessment, self._pcs_at(survey), self.model.filter)
-        findings = rank_lines(assessment, self.device.source, peaks)
-        name_buses(self.device, self.model, self.plan, assessment, peaks, findings)
+        response = self.model.response(self.rate)
+        peaks = blame_peaks(assessment, self._pcs_at(survey), response, self.model.own)
+        ranked = partial(rank_lines, assessment, self.device.source, peaks)
+        name_buses(self.device, self.model, self.plan, assessment, peaks, ranked())
+        findings = ranked()
         caveats = ["Lines are those that a fixed secret runs."] * (PATH in survey.varying)
         caveats += [_SEEDS] * (self.target.operation.secret_is_seed and bool(findings))
         traced = [*self._fixed_secrets[1:], *(it.inputs for it in self.plan.trials(0, _FOLLOWED))]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from leaklab.analysis.statistics.tvla import Assessment, OrderResult
+from leaklab.analysis.statistics.tvla import POOLED, Assessment, OrderResult
 from leaklab.campaigns.checks.blame import finding
 from leaklab.campaigns.results import Finding
 from leaklab.campaigns.results.findings import one_per_line
@@ -14,7 +14,7 @@ from leaklab.campaigns.results.report import POWER_LINES, POWER_PEAKS
 from leaklab.campaigns.results.view import Peaks
 from leaklab.targets.program.source import SourceMap
 
-_EXPLAINED = 1 / 3  # Of a peak's height, at least, by the leak that it is put down to.
+_EXPLAINED = 1 / 5  # Of a peak's height, at least, by the leak that it is put down to.
 
 
 def peaks(result: OrderResult, most: int) -> NDArray[np.int64]:
@@ -32,9 +32,8 @@ def blame_peaks(
     """The highest peaks at each order that leaks, with their instructions.
 
     `pcs_at` gives the instruction behind each of some samples, or -1 for none: one function
-    for each fixed secret, or one for all. `taps` is the
-    filter that spreads a cycle's leakage over the samples after it, where that is known. It
-    begins `lead` samples early.
+    for each fixed secret, or one for all. `taps` say how a cycle's leakage spreads over the samples
+    from `lead` before it on, where that is known.
     """
     blamed = {}
     for order, result in assessment.orders.items():
@@ -42,6 +41,9 @@ def blame_peaks(
             continue
         samples = peaks(result, POWER_PEAKS)
         pcs = _onsets(result.t, samples, np.array(taps) ** order, lead)
+        if order == 1:  # Where noise is low, t is as high in a leak's tail as at its onset.
+            by_means = _onsets(np.subtract(*assessment.means), samples, np.array(taps), lead)
+            pcs = np.where(result.secret[samples] == POOLED, by_means, pcs)
         secrets = result.secret[samples].clip(0, len(pcs_at) - 1)
         for secret in np.unique(secrets):
             pcs[secrets == secret] = pcs_at[secret](pcs[secrets == secret])
@@ -62,6 +64,7 @@ def rank_lines(
                 t = float(assessment.orders[order].t[sample])
                 message = f"|t| reaches {abs(t):.1f} at order {order}, in sample {sample:,}."
                 peak = finding(source, pc, message, peak=True, t=t, order=order, sample=sample)
+                peak.bus = each.buses.get(sample) or None
                 ranked.append(peak)
                 lines.add(peak.where)
         findings += one_per_line(ranked)

@@ -82,7 +82,7 @@ def test_a_baseline_with_its_peaks_on_braces_still_knows_them(spilled, tmp_path)
     [
         ("[weight]\ndata = 1\naddress = 3\nresult = 0.05", "data bus"),
         ("[weight]\nwrite = 1\ndata = 0.05", "write bus"),
-        (LAGGING, "data bus (from `ldr r4, [r0]` nearby)"),
+        (LAGGING, "data bus"),
         ("overwrite = 1\n[weight]\ndata = 0.05", "register"),
     ],
 )
@@ -91,6 +91,14 @@ def test_a_peak_names_the_bus_that_the_model_makes_leak(spilled, terms, bus):
     result = audit(spilled[0], terms).results[0]
     for order in ("power1", "power2"):
         assert min(result.findings(order), key=lambda it: it.sample).bus == bus
+
+
+def test_a_peak_goes_to_its_cause_though_the_terms_lag_unlike(spilled):
+    """The address bus, which carries no secret, makes the model's usual response an early one."""
+    terms = LAGGING.replace("data = 1", "data = 1\naddress = 4")
+    found = audit(spilled[0], terms).results[0].findings("power1")
+    assert {it.instruction.split()[0] for it in found} <= {"ldr", "push", "pop"}
+    assert min(found, key=lambda it: it.sample).instruction == "ldr r4, [r0]"
 
 
 def test_the_timeline_has_each_finding_at_its_sample(spilled):
