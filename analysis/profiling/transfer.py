@@ -74,7 +74,8 @@ def discriminants(traces: Floats, values: Floats, noise: float) -> Floats:
     centred = traces - traces.mean(axis=0, dtype=float)
     covariance = centred.T @ centred / len(traces) + noise**2 * np.eye(traces.shape[1])
     ridge = np.diag(_RIDGE * np.diag(covariance) + 1e-20)
-    return np.linalg.solve(covariance + ridge, centred.T @ _standardised(values) / len(traces))
+    effects = centred.T @ _standardised(values) / len(traces)
+    return np.asarray(np.linalg.solve(covariance + ridge, effects))
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from leaklab.targets.support.progress import Progress, quiet
 Scalar = Literal["plain", "micro-ecc"]
 """How a ladder's steps follow from k: its lowest bits from the top down, or as micro-ecc does."""
 
-LEAST_GAIN = 0.1
-"""By which the two mean traces must correlate better than with one of them backwards."""
+LEAST_MATCH, LEAST_GAIN = 0.6, 0.1
+"""The two mean traces must correlate so well, and so much better than with one backwards."""
 LEAST_SEGMENT = 64
 """Cycles. A shorter stretch looks like too many others."""
 LEAST_TRAINING = 64
@@ -229,7 +229,7 @@ def _followed(
 def _paired(simulated: Floats, measured: Floats, rate: int) -> Pairing:
     """Pairing alone makes any two loops correlate. The same samples backwards show how much."""
     found, control = (Pairing.of(simulated, it, rate) for it in (measured, measured[::-1]))
-    if found.correlation < control.correlation + LEAST_GAIN:
+    if found.correlation < max(LEAST_MATCH, control.correlation + LEAST_GAIN):
         raise LeaklabError(
             f"The simulated code was not found in the traces: their mean correlates with it at "
             f"{found.correlation:.2f}, and backwards at {control.correlation:.2f}. Are the "

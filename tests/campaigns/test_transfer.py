@@ -1,18 +1,20 @@
-"""Training under one bench, and attacking under another."""
+"""Training under one model, and attacking traces of a bench that it only resembles."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 
 import leaklab
 from leaklab.analysis.profiling.transfer import Pairing
 from leaklab.campaigns.cli import main
+from leaklab.targets.models import load_model
 
 AES = Path(__file__).parents[2] / "examples/functions/aes.c"
 KEY = bytes(range(17, 33))
-TRAINED, ATTACKED = "stm32f3-husky", "stm32f3-lite-x1"
+TRAINED = "stm32f3-husky"
 AES_MANIFEST = """
 function = "aes_encrypt_with_table"
 sources = ["aes.c"]
@@ -50,16 +52,28 @@ arguments = [
 """
 
 
+def resembling(rng):
+    """The trained model, with every term and every echo off by a third or so."""
+    model = load_model(TRAINED).model_dump(mode="json")
+    for key in ("weight", "distance", "echo"):
+        model[key] = {
+            name: (np.array(size) * rng.uniform(0.5, 1.5, np.shape(size))).tolist()
+            for name, size in model[key].items()
+        }
+    return tomli_w.dumps(model)
+
+
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     """Traces as a scope would give them: late, with a slip, and in another unit."""
     folder, rng = tmp_path_factory.mktemp("transfer"), np.random.default_rng(0)
     files = {"aes.toml": AES_MANIFEST, "ladder.c": LADDER, "ladder.toml": LADDER_MANIFEST}
-    for name, text in (files | {"aes.c": AES.read_text()}).items():
+    for name, text in (files | {"aes.c": AES.read_text(), "bench.toml": resembling(rng)}).items():
         (folder / name).write_text(text)
 
     def record(name, **options):
-        return leaklab.record(folder / f"{name}.toml", folder / name, model=ATTACKED, **options)
+        bench = folder / "bench.toml"
+        return leaklab.record(folder / f"{name}.toml", folder / name, model=bench, **options)
 
     texts = rng.integers(0, 256, (300, 16), np.uint8)
     values = [int.from_bytes(it.tobytes() + KEY) for it in texts]

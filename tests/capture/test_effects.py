@@ -6,6 +6,7 @@ from leaklab.analysis.signal.matching import Matcher
 from leaklab.targets.support.errors import LeaklabError
 
 CYCLES = 1500
+UNLOCKED = "adc=5.3", "jitter=0.02", "drift=0.01"
 
 
 @pytest.fixture
@@ -77,7 +78,7 @@ def test_blurred_traces_earn_no_pass_and_no_false_time_leak(record):
 
 
 def test_the_clock_step_puts_unlocked_traces_back_in_step(record, tmp_path):
-    store = record("adc=5.3", "jitter=0.02", "drift=0.01", traces=6, value=5)
+    store = record(*UNLOCKED, traces=6, value=5, model="stm32f3-lite")
     locked = leaklab.prepare(store, "clock=2")
     assert locked.metadata.settings.samples_per_cycle == 2
     assert abs(locked.lengths() - 2 * CYCLES).max() <= 4
@@ -86,3 +87,9 @@ def test_the_clock_step_puts_unlocked_traces_back_in_step(record, tmp_path):
     np.save(tmp_path / "noise.npy", np.random.default_rng(0).normal(size=(2, 5000)))
     with pytest.raises(LeaklabError, match="no clock was found"):
         leaklab.prepare(tmp_path / "noise.npy", "clock")
+
+
+def test_a_clock_that_slips_is_doubted(record):
+    locked = leaklab.prepare(record(*UNLOCKED, traces=6, value=5), "clock=2")
+    assert abs(locked.lengths() - 2 * CYCLES).max() > 4
+    assert "hard to follow" in locked.metadata.preparation[0].doubts[0]

@@ -99,7 +99,7 @@ def test_a_computation_under_a_secret_condition_needs_no_forced_run(tmp_path):
     uint32_t f(const uint32_t *k) {
         uint32_t i = 0;
         __asm__("cmp %1, #77; it eq; moveq %0, #5" : "+r"(i) : "r"(*k) : "cc");
-        return table[i]; }"""
+        return table[i & 255]; }"""
     device = device_of(tmp_path, text)
     found = explore(device, [inputs_of(device)], budget=replace(QUICK, forced=1, runs=0))
     assert steered(device, found.trails[:1]) == {(Use.ADDRESS, "f")}

@@ -84,7 +84,8 @@ class Profiling(OnFirmware):
             yield _cell(name, way, noise, partial(self._simulated, folder, name, way, noise))
         for pair, way in product(self.stores, ways):
             yield _cell(pair.attack, way, None, partial(self._stored, folder, pair, way))
-        for ladders, method in product(self.ladders, self.methods or ["lda"]):
+        classifiers: Sequence[Method] = self.methods or ["lda"]
+        for ladders, method in product(self.ladders, classifiers):
             prepare = partial(_ladders, folder, ladders, method)
             yield _cell(ladders.attack, Training(method), None, prepare)
 
@@ -112,10 +113,8 @@ def _ladders(folder: Path, pair: Ladders, method: Method) -> Job:
 
 
 def _cell(traces: str, way: Training, noise: float | None, prepare: Callable[[], Job]) -> Cell:
-    method = ", ".join(filter(None, [way.method, way.shuffled and "shuffled labels"]))
-    name = ", ".join(filter(None, [traces, method])) + (
-        "" if noise is None else f", noise {noise:g}"
-    )
+    parts = traces, way.method, "shuffled labels" * way.shuffled
+    name = ", ".join(filter(None, parts)) + ("" if noise is None else f", noise {noise:g}")
     name += f", {way.traces} training traces" if way.traces else ""
     labels = {"traces": traces, "method": way.method, "training": way.traces}
     return Cell(name, prepare, labels | {"shuffled": way.shuffled})

@@ -59,12 +59,12 @@ def test_averaging_lessens_the_noise_but_not_what_the_traces_share():
 
 
 def test_a_word_of_a_montgomery_reduction_is_found_from_its_weights():
-    """Four limbs. Each value of a round has a sample of its own, and the multiple two."""
+    """Four limbs. Each value of a round, but for its input word, has a sample of its own."""
     modulus, rng = M % 2**128, np.random.default_rng(0)
     reduction = Reduction(modulus)
     inputs = [Random(seed).getrandbits(192) for seed in range(301)]
     values = reduction.replay(inputs)
-    shown = weights(np.concatenate([values[1:], values[1:2]])).transpose(1, 2, 0)
+    shown = weights(np.delete(values, [0, 2], axis=0)).transpose(1, 2, 0)
     traces = np.pad(shown.reshape(len(inputs), -1), ((0, 0), (30, 30)))
     traces = (traces + rng.normal(0, 0.2, traces.shape)).astype(np.float32)
     multiples, total = values[1, 0].tolist(), 0
@@ -73,6 +73,6 @@ def test_a_word_of_a_montgomery_reduction_is_found_from_its_weights():
     assert total % modulus == inputs[0] * pow(2, -192, modulus) % modulus
 
     rounds = Rounds.train(reduction, traces[1:], inputs[1:], 1)
-    total = reduction.after(0, multiples[0])
-    assert rounds.word(reduction, traces[0], total, 1, most=32)[0] == multiples[1]
-    assert rounds.word(reduction, traces[0], total ^ 0xFFFF, 1, most=1) is None
+    total = reduction.after(reduction.after(0, multiples[0]), multiples[1])
+    assert rounds.word(reduction, traces[0], total, 2, most=32)[0] == multiples[2]
+    assert rounds.word(reduction, traces[0], total ^ 0xFFFF, 2, most=1) is None
