@@ -116,11 +116,13 @@ class Rounds:
         estimates = estimator.baseline[number] + np.r_[observed[number], known] @ estimator.response
         numbers = np.column_stack(reduction.linear_terms(blank[:, 0]))[self.sieved]
         limbs, best = reduction.limbs([reduction.modulus, total]), (-np.inf, 0)
+        # With no total yet, a round shows only weights of multiples, which many words come near to.
+        sure = max(_SURE, self.information / 2) if total else np.inf
         blocks = sieve(numbers, limbs, estimates, estimator.covariance.diagonal())
         for guesses in filter(len, islice(blocks, most)):
             scores = likelihood.of(distances(reduction.values(old, guesses), self.pairs), number)
             best = max(best, (float(scores.max()), int(guesses[scores.argmax()])))
-            if best[0] - chance >= _SURE or len(guesses) == ROOM:  # Then the sieve does not bite.
+            if best[0] - chance >= sure or len(guesses) == ROOM:  # Then the sieve does not bite.
                 break
         fits = best[0] - chance >= _LEAST and -2 * best[0] <= self.misfit
         return (best[1], best[0] - chance) if fits else None

@@ -16,7 +16,7 @@ from leaklab.targets.emulator.device import Device
 from leaklab.targets.emulator.shares import Shares, shares_of
 from leaklab.targets.models import LeakageModel
 
-_KINDS = 96  # Of peaks at each order. The highest of each kind is probed.
+_KINDS = 48  # Of peaks at each order. The highest of each kind is probed.
 _BATCH, _MOST_BATCHES, _CYCLES = 64, 16, 100_000
 _CLEAR = 3.5  # In standard errors.
 _RANDOM = -2  # In place of the number of a fixed secret.

@@ -3,6 +3,7 @@
 Commands import what they need when they run, as `api` does for them, so that --help stays quick.
 """
 
+import atexit
 import gc
 import importlib
 import io
@@ -60,7 +61,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command, and exit. Status 1 means a leak and nothing else."""
     # leaklab spreads its work over the cores itself, and BLAS threads would only spin beside it.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    gc.set_threshold(10_000)  # By default, a short command spends a fifth of its time collecting.
+    gc.set_threshold(100_000)  # By default, a short command spends a fifth of its time collecting,
+    atexit.register(gc.freeze)  # and a tenth more as it exits.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows lacks most of Unicode.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -59,9 +59,9 @@ def shares_of(
         if missed == _PATIENCE:
             break
         if together[number]:
-            sizes = responses[..., samples[number] % rate :: rate][..., ::-1]
-            levels = np.einsum("cekr,ekc->cer", bits[number, ..., : len(inputs)], sizes)
-            found[samples[number]] = Shares(pcs[number], levels)
+            sizes = responses[..., samples[number] % rate :: rate][..., ::-1].transpose(2, 0, 1)
+            levels = sizes[:, :, None] @ bits[number, ..., : len(inputs)].astype(np.float32)
+            found[samples[number]] = Shares(pcs[number], levels[:, :, 0])
     return found
 
 
