@@ -22,7 +22,7 @@ from leaklab.analysis.spa.votes import per_halving
 _SILENCE = 2048  # Cycles for each word between joined traces: a pause, even for slow code.
 _EVIDENCE = 5  # A hypothesis with less is not worth a lattice.
 _SEGMENTATIONS, _HYPOTHESES = 6, 6  # On each path.
-_PATHS = 4
+_PATHS = 8
 _FEWEST_ROUNDS = 3  # In one trace.
 _SUBSETS = 12  # Random sets of signatures to try, in the hope that one has no misread flow.
 _FEWEST_BITS = 4  # A shorter flow is dropped.

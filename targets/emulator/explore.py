@@ -162,8 +162,11 @@ class _Explorer:
 
     def widen(self, trails: Sequence[Trail]) -> bool:
         """Learn from `trails` where secrets lead each store. False if they have no new one."""
+        if any(trail.gave_up_spans for trail in trails):
+            self._unspanned.update(span.point for span in self.spans)
+            self.spans = []
         known, before = {span.point for span in self.spans}, len(self.spans)
-        long = self._is_long(self._longest)
+        long = self._is_long(self._longest) or bool(self._unspanned)
         for point, sites in _stores(trails).items():
             seen = sorted({Span(point, site.low, site.high) for site in sites})
             whole = Span(point, seen[0].low, max(span.high for span in seen))
@@ -182,6 +185,7 @@ class _Explorer:
         for number, trail in enumerate(self.trails[:count]):
             self.keep(follow(self.device, trail.run.inputs, self.spans))
             self.trails[number] = self.trails.pop()
+        self.widen(self.trails[:count])
 
     def force(self, progress: Share) -> None:
         natural = sorted(self.trails, key=lambda trail: trail.run.cycles)

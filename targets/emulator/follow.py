@@ -83,6 +83,8 @@ class Trail:
     sent: set[str]
     """The secrets that it wrote to a stand-in for a peripheral."""
     stack_bytes: int
+    gave_up_spans: bool
+    """See `Tracker.gave_up_spans`."""
     forced: tuple[Force, ...] = ()
     forced_at: int = 0
     """The `Site.time` at which the last force was first applied."""
@@ -259,6 +261,7 @@ class _Following:
             steered_before=self._steered_before,
             sent=self._names(tracker.sent),
             stack_bytes=layout.stack_top - self.call.machine.lowest_sp,
+            gave_up_spans=tracker.gave_up_spans,
             **forcing,
         )
 

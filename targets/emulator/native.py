@@ -36,7 +36,7 @@ FINISHED = 0xFFFFFFFE
 SKIPPED, JUMPED, CALLED, RETURNED = 1, 2, 4, 8
 THUMB2, DSP, FPU, UNALIGNED_ACCESS, ARMV8 = 1, 2, 4, 8, 16
 TAG_DECLASSIFIED, TAG_CALL, TAG_SITE = 64, 65, 67
-MAX_FORCES, MAX_SPANS = 256, 1024
+MAX_FORCES, MAX_SPANS, MAX_SCATTERED = 256, 1024, 1 << 26
 SECRETS, PROBED_CYCLES, SLOTS = 16, 256, 42
 RAN, HELD, FAILED = 1, 2, 4
 
@@ -114,6 +114,7 @@ Taint = _struct(
     span_count=c_uint32,
     comparing=c_uint32,
     compared_count=c_uint64,
+    scattered=c_uint64,
     spans=_struct("Span", "pc stack low high") * MAX_SPANS,
     compared=_struct("Compared", "pc caller flags a b") * (1 << 13),
 )

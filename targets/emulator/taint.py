@@ -297,6 +297,11 @@ class Tracker:
             for at in np.flatnonzero(marks & (native.HELD | native.FAILED)).tolist()
         }
 
+    @property
+    def gave_up_spans(self) -> bool:
+        """Whether stores at secret addresses had too much memory to pass their taint to."""
+        return bool(self._state["scattered"] > native.MAX_SCATTERED)
+
     def sites(self) -> list[Site]:
         """In the order in which the run first reached them."""
         state = self._state

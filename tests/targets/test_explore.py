@@ -107,6 +107,20 @@ def test_a_computation_under_a_secret_condition_needs_no_forced_run(tmp_path):
     assert HEAD.count("\n") + 4 not in lines
 
 
+@pytest.mark.parametrize(("stores", "given_up"), [(2, False), (5000, True)])
+def test_stores_that_could_go_anywhere_are_followed_within_a_limit(tmp_path, stores, given_up):
+    """Every secret gives one address, but all its bits are tainted."""
+    text = f"""volatile uint32_t word, other;
+    uint32_t f(const uint32_t *k) {{
+        word = *k;
+        uint32_t zero = word - word;
+        for (int i = 0; i < {stores}; i++) *(volatile uint32_t *)((uintptr_t)&other + zero) = 1;
+        return other; }}"""
+    device = device_of(tmp_path, text)
+    found = explore(device, [inputs_of(device)], budget=replace(QUICK, natural=200_000))
+    assert any("too many such stores" in it.reason for it in found.stuck) == given_up
+
+
 def test_every_input_keeps_its_trail(tmp_path):
     device = device_of(tmp_path, "uint32_t f(const uint32_t *k) { return *k; }")
     inputs = [{"k": 1}, {"k": 2}, {"k": 1}]

@@ -54,6 +54,7 @@ EXPORT const struct { const char *name; uint32_t value, size; } machine_layout[]
     FIELD(Site, last), FIELD(Site, values), FIELD(Site, table), FIELD(Site, low), FIELD(Site, high),
     STRUCT(Span), FIELD(Span, pc), FIELD(Span, stack), FIELD(Span, low), FIELD(Span, high),
     CONSTANT(MAX_SPANS), FIELD(Taint, span_count), FIELD(Taint, spans),
+    CONSTANT(MAX_SCATTERED), FIELD(Taint, scattered),
     STRUCT(Compared), FIELD(Compared, pc), FIELD(Compared, caller), FIELD(Compared, flags),
     FIELD(Compared, a), FIELD(Compared, b),
     FIELD(Taint, comparing), FIELD(Taint, compared_count), FIELD(Taint, compared),

@@ -65,6 +65,23 @@ static void note_memory(Machine *m, const Op *op, Shadow base, Shadow index, uin
             return (void)taint_site(m->taint, SITE_LATENCY, where, flash);
 }
 
+INLINE int64_t larger(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+INLINE int64_t smaller(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+INLINE void maybe_written(Taint *t, Cell *cells, unsigned size)
+{
+    for (Cell *cell = cells; cell < cells + size; cell++)
+        if (cell->secret != 0xFF)
+            write_cells(t, cell, 1, either(t, read_cells(t, cell, 1), t->address));
+}
+
 /* Whether a store leaves a byte alone is secret too, so taint all that it could have written: the
  * addresses within its spans that the open bits of its base and index can make. */
 static void scatter(Machine *m, const Op *op, Shadow base, Shadow index, uint32_t address)
@@ -78,13 +95,15 @@ static void scatter(Machine *m, const Op *op, Shadow base, Shadow index, uint32_
     for (const Span *span = t->spans; span < t->spans + t->span_count; span++) {
         if (span->pc != t->pc || span->stack != t->stack)
             continue;
-        int64_t low = first > span->low ? first : span->low;
-        int64_t high = last < span->high ? last : span->high;
-        for (int64_t at = low; at <= high; at++) {
-            Cell *cells = (at - first) & ~bits ? NULL : taint_cells(m, at, size);
-            for (Cell *cell = cells; cells && cell < cells + size; cell++)
-                if (cell->secret != 0xFF)
-                    write_cells(t, cell, 1, either(t, read_cells(t, cell, 1), t->address));
+        for (const Region *region = m->regions; region < m->regions + m->region_count; region++) {
+            Cell *cells = cells_in(m, region, region->start);
+            int64_t low = larger(larger(first, span->low), region->start);
+            int64_t end = (int64_t)region->start + region->size - size;
+            int64_t high = smaller(smaller(last, span->high), end);
+            t->scattered += cells ? larger(high + 1 - low, 0) * size : 0;
+            for (int64_t at = low; cells && at <= high && t->scattered <= MAX_SCATTERED; at++)
+                if (!((at - first) & ~bits))
+                    maybe_written(t, cells + (at - region->start), size);
         }
     }
 }

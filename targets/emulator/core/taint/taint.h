@@ -13,6 +13,7 @@ enum {
     MAX_SITES = 1 << 16,
     MAX_FORCES = 256,
     MAX_SPANS = 1024,
+    MAX_SCATTERED = 1 << 26,
     MAX_COMPARED = 1 << 13,
     MAX_FRAMES = 64,
     SITE_VALUES = 16,
@@ -115,6 +116,7 @@ typedef struct Taint {
     Force forces[MAX_FORCES];       /* Each waits until the one before has been applied. */
     uint32_t span_count, comparing; /* Whether to fill `compared`. */
     uint64_t compared_count;
+    uint64_t scattered; /* Bytes that spans have covered. Past MAX_SCATTERED, they are ignored. */
     Span spans[MAX_SPANS];
     Compared compared[MAX_COMPARED];
 
