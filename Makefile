@@ -16,7 +16,7 @@ demo: compiler .venv/base
 	$(BIN)/leaklab demo --quick --out out/demo
 
 test: native tools
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: compiler native types imports
 	$(BIN)/ruff check

@@ -13,6 +13,7 @@ from sphinx.cmd.build import build_main
 from support.guides import excerpt, follow
 
 DOCS = Path(__file__).parents[1] / "docs"
+GUIDES = [DOCS.parent / "README.md", *sorted((DOCS / "guides").glob("*.md"))]
 
 
 def test_shown_output_may_differ_only_in_figures_spacing_and_gaps():
@@ -37,13 +38,13 @@ def test_a_guide_that_is_wrong_is_noticed(steps, problems, capsys):
     assert len(follow(f"```console\n{steps}\n```", capsys)[1]) == problems
 
 
-@pytest.mark.parametrize("name", ["ci", "audit", "attacks", "hardware"])
-def test_a_guide_shows_what_its_commands_print(name, tmp_path, monkeypatch, capsys):
-    if name == "hardware":
+@pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)
+def test_a_guide_shows_what_its_commands_print(guide, tmp_path, monkeypatch, capsys):
+    if guide.stem == "hardware":
         pytest.importorskip("chipwhisperer")
+        monkeypatch.setattr("time.sleep", lambda seconds: None)  # The virtual bench needs none.
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "200")
-    guide = DOCS / "guides" / f"{name}.md"
     page, problems = follow(guide.read_text(), capsys)
     if os.environ.get("LEAKLAB_REFRESH"):
         guide.write_text(page)

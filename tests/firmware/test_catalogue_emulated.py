@@ -10,16 +10,20 @@ from leaklab.targets.emulator.follow import follow
 from leaklab.targets.emulator.taint import Use
 from leaklab.targets.support.errors import FirmwareError, LeaklabError, UnsupportedError
 from support.catalogue import CATALOGUE, PROTOCOLS, SOUND, answer, takes
+from support.sizes import large
 from support.vectors import MODULI
 
 SMALL_PRIME = 2**160 - 47  # Five limbs: a loop unrolled four times runs its body and its tail.
+CORES = ("m0", "m3", "m4", "m33")
 BUILDS = [
-    (core, compiler, level)
-    for core in ("m0", "m3", "m4")
-    for compiler in ("gcc", "clang")
-    for level in ("2", "s")
+    (core, compiler, "2s"[(row + column) % 2])
+    for row, core in enumerate(CORES)
+    for column, compiler in enumerate(("clang", "gcc"))
 ]
-BUILDS += [("m33", "gcc", "s"), ("m33", "clang", "2")]
+OTHER_LEVELS = [
+    pytest.param(core, compiler, "s" if level == "2" else "2", marks=large)
+    for core, compiler, level in BUILDS
+]
 CONSTANT_TIME = [
     name
     for name, each in (CATALOGUE | PROTOCOLS).items()
@@ -70,7 +74,7 @@ def test_vectors(name):
         assert [run.result for run in runs] == right, modulus.name
 
 
-@pytest.mark.parametrize(("core", "compiler", "level"), BUILDS)
+@pytest.mark.parametrize(("core", "compiler", "level"), BUILDS + OTHER_LEVELS)
 def test_constant_time(core, compiler, level):
     """The Montgomery inverses are left out: they differ by one public argument."""
     for name in CONSTANT_TIME:
@@ -83,7 +87,7 @@ def test_constant_time(core, compiler, level):
             )
 
 
-@pytest.mark.parametrize(("core", "compiler", "level"), BUILDS[2::3])
+@pytest.mark.parametrize(("core", "compiler", "level"), BUILDS[::3])
 def test_scalar_multiplication_is_constant_time(core, compiler, level):
     device = device_for("ec-multiply", board=core, compiler=compiler, level=level)
     assert variety(probe(device, count=8)) == (1, 1, 1)

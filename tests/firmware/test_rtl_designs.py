@@ -8,7 +8,8 @@ import pytest
 from leaklab.targets.rtl.design import Design
 from leaklab.targets.rtl.device import RtlDevice
 from leaklab.targets.rtl.verilator import build_design
-from support.rtl import large, needs_verilator
+from support.rtl import needs_verilator
+from support.sizes import large
 from support.vectors import MODULI
 
 pytestmark = needs_verilator

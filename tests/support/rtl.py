@@ -1,13 +1,11 @@
 """Small Verilog modules for tests, and the marks of tests that need the optional tools."""
 
-import os
 import shutil
 
 import pytest
 
 needs_verilator = pytest.mark.skipif(not shutil.which("verilator"), reason="Verilator is absent")
 needs_yosys = pytest.mark.skipif(not shutil.which("yosys"), reason="Yosys is absent")
-large = pytest.mark.skipif(not os.environ.get("LEAKLAB_LARGE"), reason="set LEAKLAB_LARGE=1")
 
 PRIME = "fb"
 
