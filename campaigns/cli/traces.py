@@ -125,7 +125,7 @@ def tvla(
 ) -> None:
     """Judge stored traces for leaks by time and power."""
     report = call(api.tvla.tvla, locals())
-    for note in report.results[0].notes:
+    for note in report.results[0].notes if as_json else ():  # The text has them otherwise.
         print(f"note: {note}", file=sys.stderr)
     show_report(report, out, as_json)
     raise typer.Exit(report.status)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from leaklab.analysis.signal.cleaning import BLOCK
 from leaklab.analysis.signal.faults import Levels, jitter, strays
+from leaklab.analysis.signal.step import out_of_step
 from leaklab.analysis.statistics.control import Cleaned, Instrument
 from leaklab.analysis.statistics.tvla import MAX_BLUNTING, MIN_TRACES
 from leaklab.analysis.statistics.wording import named
@@ -23,6 +24,7 @@ _WILD = 10  # Times the span of the median trace.
 _EXCERPT_TRACES, _EXCERPT_BLOCKS = 256, 16
 _READ_SAMPLES = 1 << 16  # Of each trace of the excerpt, at once.
 _JITTER = 32, 4096  # The traces and samples in which it is looked for.
+_STEP_WINDOWS = 3  # Of a long trace, in which it is checked to be in step with the others.
 _FINGERPRINT = 1024  # Samples that tell two traces apart.
 _BEYOND_CHANCE = 1000  # Times the repeats that independent samples would give.
 
@@ -100,6 +102,20 @@ class Screening:
                 f"The traces are not aligned, which makes their noise {factor:.1f} times as large. "
                 "Pass --align static."
             )
+        elif (sample := self._out_of_step()) is not None:
+            yield (
+                f"Near sample {sample:,} the traces are out of step, which spreads a leak thin. "
+                "Pass --prepare clock if the scope was not locked to the core's clock, or --align "
+                "elastic for random delays. A strong hum looks the same: filter it out."
+            )
+
+    def _out_of_step(self) -> int | None:
+        last = max(0, self._store.shortest - _READ_SAMPLES)
+        for first in np.linspace(0, last, _STEP_WINDOWS if last else 1, dtype=int).tolist():
+            rows = self._read(self._excerpt, first, first + _READ_SAMPLES)
+            if (sample := out_of_step(rows, MAX_BLUNTING)) is not None:
+                return int(first + sample)
+        return None
 
     def spread(self) -> NDArray[np.float64]:
         """Each sample's standard deviation in an excerpt."""

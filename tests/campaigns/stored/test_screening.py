@@ -141,3 +141,22 @@ def test_a_delay_that_follows_the_class_outlives_alignment(tmp_path, methods, de
         store = align_store(store, tmp_path / str(step), method)
     found = leaklab.tvla(store).status
     assert found in (1, 3) if status else found == 0
+
+
+@pytest.mark.parametrize("kind", ["drift", "delays"])
+def test_traces_that_fall_out_of_step_never_pass(kind):
+    """The noise is as large as the waveform, so no static shift would lessen it much."""
+    rng, classes, times = np.random.default_rng(0), np.arange(400) % 2, np.arange(2000)
+    wave = np.convolve(rng.normal(size=2400), np.ones(4) / 2, "same")
+    if kind == "drift":
+        places = (times * rng.uniform(0.98, 1.02, (400, 1))).astype(int)
+    else:
+        places = times + 20 * (rng.random((400, 2000)) < 0.002).cumsum(axis=1)
+
+    def power(places, leak):
+        leaks = leak * classes[:, None] * (places == 1800)
+        traces = wave[places] + leaks + rng.normal(size=(400, 2000))
+        return leaklab.tvla(traces, classes).results[0].checks["power"]
+
+    assert (power(times, 0).verdict, power(times, 1.5).verdict) == ("pass", "leak")
+    assert (found := power(places, 1.5)).verdict == "inconclusive" and "out of step" in found.reason
