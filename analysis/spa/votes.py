@@ -23,7 +23,7 @@ _PLACES = 4  # In a halving, around which a waveform is taken.
 _FOREIGN = 24  # Cycles of code that the loop never runs, which show that it had not yet begun.
 _SHORTEST = 24  # Cycles that can be told by their waveform.
 _AGREE = 0.35  # Halvings run the same code where they vary by less than this beyond the noise.
-_COVER = 0.4  # More of a halving than the loop's test takes.
+_COVER, _WHOLE = 0.4, 0.75  # Of a halving: more than the loop's test takes, and most of it.
 # Shares of a waveform's usual correlation: it ran, it probably did, and it may have.
 _SAME, _LIKELY, _ALIKE = 0.8, 0.63, 0.55
 _LOOPS = 0.7  # A stretch that repeats so well is a loop.
@@ -69,7 +69,10 @@ def twos_by_vote(
     votes = [vote for vote in votes if vote.cover > _COVER]
     # A loop's test runs once more than its body, and the way back to its top once less.
     votes = [vote for vote in votes if vote.every] or votes
-    twos = min((vote.twos for vote in votes if vote.doubt < _ALIKE), default=None)
+    sure = [vote for vote in votes if vote.doubt < _ALIKE]
+    twos = min((vote.twos for vote in sure), default=None)
+    if any(vote.twos != twos and vote.cover > _WHOLE for vote in votes):
+        return None
     if twos is None or twos == most:
         return twos
     contested = any(vote.doubt > _LIKELY and vote.twos >= twos for vote in votes)
@@ -159,11 +162,14 @@ def _vote(likeness: Samples, looping: Samples, length: int, rounds: _Rounds) -> 
     (calls,), (every,) = per_halving(np.diff(before)[None, own], halvings)
     if not calls:
         return None
-    # A round's mark may come after its first halving. A subtraction then delays the one before it.
-    last = before[own[halvings > 2] + 1] - 1
-    late = (
-        every and len(last) and np.quantile(found[last] - found[last - calls], 0.3) > _LONGER * turn
-    )
+    # A round's mark may come after its first halving. The subtraction, which is the longest gap
+    # between two halvings, then comes before the last one that the marks enclose.
+    several = own[(halvings > 1) & (before[own] >= calls)]
+    gaps = found - np.roll(found, calls)
+    first, last = (np.median(gaps[it]) for it in (before[several], before[several + 1] - calls))
+    late = every and last > first
+    if not len(several) or (every and max(first, last) < _LONGER * min(first, last)):
+        return None
     twos, odd = divmod(int(before[0]) - calls * bool(late), int(calls))
     if odd or twos < 0:
         return None
@@ -190,5 +196,10 @@ def _vote(likeness: Samples, looping: Samples, length: int, rounds: _Rounds) -> 
     last_halvings = found[before[own + 1] - 1]
     lead = np.min(marks[own + 1] - last_halvings - length)
     if stray > _STRAY * length or min(found[0], marks[0] - lead) < _ROOM * length:
+        doubt = max(doubt, _ALIKE)
+    # Other loops resemble a halving too. What is counted must stand well above those of the rounds.
+    rivals = likeness[np.setdiff1d(peaks[peaks > marks[0]], found)]
+    opening = found[: twos * calls]
+    if (likeness[opening] < (rivals.max(initial=0) + 1) / 2).any():
         doubt = max(doubt, _ALIKE)
     return _Vote(twos, bool(every), calls * length / turn, doubt)
