@@ -86,12 +86,13 @@ def attack(
         raise ValueError(f"SPA needs an odd modulus of {LEAST_BITS} bits or more")
     search, best, partial, counts = Search(trace, samples_per_cycle, bits), None, None, 0
     likeliest: Counter[str] = Counter()
+    voiced: set[int] = set()
     for attempt, (cycles, path) in enumerate(search):
         failed: list[_Reading] = []
         for odd, reading, corrections in islice(_matches(path, modulus, failed, attempt), 1):
             letters = "".join(flow.steps(odd, modulus))
             steps = cycles.samples(step_times(path, reading.letters, reading.marks))[: len(letters)]
-            twos, source = _twos(odd, modulus, letters, reading, path, confirm)
+            twos, source = _twos(odd, modulus, letters, reading, path, confirm, voiced)
             if twos is not None:
                 whole = "." * twos + letters
                 return Recovery(odd << twos, whole, steps, corrections, source, cycles.period)
@@ -182,6 +183,7 @@ def _twos(
     reading: _Reading,
     path: Path,
     confirm: Callable[[int], bool] | None,
+    voiced: set[int],
 ) -> tuple[int | None, str]:
     """The power of two in the secret, if it can be known, and from what."""
     most = (modulus // odd).bit_length() - 1
@@ -204,5 +206,5 @@ def _twos(
         "cofactors",
     )
     if twos is None:
-        twos, source = twos_by_vote(path, events, marks, sides, halvings, most), "count"
+        twos, source = twos_by_vote(path, events, marks, sides, halvings, most, voiced), "count"
     return None if twos is None or twos > most else twos, source

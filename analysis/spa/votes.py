@@ -24,8 +24,9 @@ _FOREIGN = 24  # Cycles of code that the loop never runs, which show that it had
 _SHORTEST = 24  # Cycles that can be told by their waveform.
 _AGREE = 0.35  # Halvings run the same code where they vary by less than this beyond the noise.
 _COVER, _WHOLE = 0.4, 0.75  # Of a halving: more than the loop's test takes, and most of it.
-# Shares of a waveform's usual correlation: it ran, it probably did, and it may have.
-_SAME, _LIKELY, _ALIKE = 0.8, 0.63, 0.55
+# Shares of a waveform's usual correlation: it ran, it probably did, it may have, and something
+# like it may have.
+_SAME, _LIKELY, _ALIKE, _FAINT = 0.8, 0.63, 0.55, 0.45
 _LOOPS = 0.7  # A stretch that repeats so well is a loop.
 _FASTEST = 4  # Cycles in a turn of one.
 _STRAY, _ROOM = 0.6, 0.9  # Of a halving: uncounted cycles of its code, and what must precede it.
@@ -59,9 +60,18 @@ def began_before(path: Path, marks: Times) -> bool:
 
 
 def twos_by_vote(
-    path: Path, events: Events, marks: Times, sides: NDArray[np.bool_], halvings: Counts, most: int
+    path: Path,
+    events: Events,
+    marks: Times,
+    sides: NDArray[np.bool_],
+    halvings: Counts,
+    most: int,
+    voiced: set[int],
 ) -> int | None:
-    """How many halvings precede the rounds at `marks`, up to `most`, or None if that is unclear."""
+    """How many halvings precede the rounds at `marks`, up to `most`, or None if that is unclear.
+
+    `voiced` gathers the counts from all paths through one trace, which must not differ.
+    """
     own = np.flatnonzero(sides)[:_ROUNDS]
     if len(own) < _FEWEST or not {1, 2} <= set(halvings[own]):
         return None
@@ -71,7 +81,8 @@ def twos_by_vote(
     votes = [vote for vote in votes if vote.every] or votes
     sure = [vote for vote in votes if vote.doubt < _ALIKE]
     twos = min((vote.twos for vote in sure), default=None)
-    if any(vote.twos != twos and vote.cover > _WHOLE for vote in votes):
+    voiced.update(vote.twos for vote in votes if vote.cover > _WHOLE)
+    if voiced - {twos}:
         return None
     if twos is None or twos == most:
         return twos
@@ -201,5 +212,9 @@ def _vote(likeness: Samples, looping: Samples, length: int, rounds: _Rounds) -> 
     rivals = likeness[np.setdiff1d(peaks[peaks > marks[0]], found)]
     opening = found[: twos * calls]
     if (likeness[opening] < (rivals.max(initial=0) + 1) / 2).any():
+        doubt = max(doubt, _ALIKE)
+    # A compiler may give the first turn of a loop code of its own, which is only faintly alike.
+    earlier = int(found[0] - min(first, last)) + np.arange(-2, 3)
+    if twos and likeness[earlier.clip(0)].max() > _FAINT:
         doubt = max(doubt, _ALIKE)
     return _Vote(twos, bool(every), calls * length / turn, doubt)

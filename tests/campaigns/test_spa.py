@@ -14,6 +14,7 @@ from leaklab.campaigns.runner import spa_trials
 from leaklab.campaigns.runner.run import run_campaign
 from leaklab.capture.record import CaptureSettings, Plan, Target, record
 from leaklab.targets.operations.protocols import EcdsaSign
+from support.audits import need_gcc
 from support.programs import leaklab
 from support.trace_files import make_store, noise, published
 
@@ -80,6 +81,19 @@ def test_every_form_gives_its_secret_and_the_twos_in_it(tmp_path, form, board, l
     build = {"board": board, "opt": level, "model": model}
     store = lab.record(manifest, tmp_path / "store", traces=1, value=secret, **build)
     assert lab.attack_spa(store)[0].secret == secret
+
+
+@pytest.mark.parametrize(
+    ("form", "board", "compiler", "least"),
+    [("difference", "stm32f3", "clang", 10), ("contents", "cortex-m33", "gcc", 1)],
+)
+def test_without_cofactors_the_twos_are_never_miscounted(tmp_path, form, board, compiler, least):
+    """In the first a halving's length misleads, and in the second other loops look like one."""
+    need_gcc()
+    build = f"board = '{board}'\ncompilers = ['{compiler}']\nmodel = 'stm32f3-husky'"
+    _, [row] = campaign(tmp_path, f"targets = ['{FORMS / form}.toml']\n{build}\nattempts = 10")
+    assert row["wrong"] == 0 and row["recovered"] >= least
+    assert row["recovered"] + row["partial"] == 10
 
 
 def test_halvings_in_code_of_their_own_are_never_passed_over(tmp_path):
