@@ -46,11 +46,15 @@ def test_other_secrets_spliced_from_measured_steps(known, twos):
     assert recover(other, NAMED["P-256"], 1).secret == ODD << twos
 
 
-@pytest.mark.parametrize("twos", [0, 1, 5])
-@pytest.mark.parametrize("test_cycles", [12, 50])
+@pytest.mark.parametrize(("twos", "test_cycles"), [(0, 12), (1, 12), (5, 12), (0, 50), (5, 50)])
 def test_the_power_of_two_is_counted_however_long_the_loop_test(twos, test_cycles):
     trace = Device(test_cycles=test_cycles, seed=twos).run(flow_of(ODD << twos))
     assert recover(trace, M, 1).secret == ODD << twos
+
+
+def test_a_loop_test_that_is_half_like_a_halving_leaves_the_power_of_two_open():
+    found = attack(Device(test_cycles=50, seed=1).run(flow_of(2 * ODD)), M, 1)
+    assert (found.stage, found.odd_part) == ("twos", ODD)
 
 
 def test_a_short_secret():
