@@ -215,6 +215,7 @@ def _vote(likeness: Samples, looping: Samples, length: int, rounds: _Rounds) -> 
         doubt = max(doubt, _ALIKE)
     # A compiler may give the first turn of a loop code of its own, which is only faintly alike.
     earlier = int(found[0] - min(first, last)) + np.arange(-2, 3)
-    if twos and likeness[earlier.clip(0)].max() > _FAINT:
+    # The same holds anywhere, if the first halving of each round is too faint to be counted.
+    if (twos and likeness[earlier.clip(0)].max() > _FAINT) or (not every and doubt > _FAINT):
         doubt = max(doubt, _ALIKE)
     return _Vote(twos, bool(every), calls * length / turn, doubt)
