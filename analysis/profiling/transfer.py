@@ -58,7 +58,7 @@ class Pairing:
 
 def aes_values(inputs: Bytes) -> Floats:
     """(..., 2): the Hamming weights of an S-box's inputs and of its outputs."""
-    return np.stack([WEIGHTS[inputs], WEIGHTS[aes_sbox()[inputs]]], axis=-1).astype(np.float32)
+    return np.asarray(np.stack([WEIGHTS[inputs], WEIGHTS[aes_sbox()[inputs]]], -1), np.float32)
 
 
 def correlations(traces: Floats, values: Floats) -> Floats:

@@ -64,7 +64,7 @@ def _kinds(device: Device, model: LeakageModel, plan: Plan, peaks: Peaks) -> NDA
     """The same number for peaks that stand at one place in the code, and are blamed alike."""
     cycles, phases = np.divmod(peaks.samples, model.samples_per_cycle)
     running = device.pcs_at(next(plan.trials(0, 1)).inputs, cycles, gated=True)
-    return (peaks.pcs << 32) + running * model.samples_per_cycle + phases
+    return np.asarray((peaks.pcs << 32) + running * model.samples_per_cycle + phases)
 
 
 def _cause(
