@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-com
 PINNED := --constraint constraints.txt --only-binary numpy
 FOLDERS := analysis campaigns capture firmware targets
 C_FILES = $(shell git ls-files '*.c' '*.cpp' '*.h')
-# Python compiles the modules that the demo uses when it first imports them, and keeps them.
+# Python compiles only the modules that are used, when it first imports them, and keeps them.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint types imports layout docs firmware libraries bench native compiler tools clean
@@ -15,6 +15,8 @@ demo: compiler .venv/base
 	@LEAKLAB_TARGET=native $(BIN)/python setup.py --quiet build_ext --inplace
 	$(BIN)/leaklab demo --quick --out out/demo
 
+# glibc otherwise hands each large array back to the system, and the tests spend time getting it again.
+test: export GLIBC_TUNABLES = glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=268435456
 test: native tools
 	$(BIN)/pytest -n auto --dist worksteal
 
@@ -81,5 +83,4 @@ clean:
 
 .venv/dev: .venv/base
 	LEAKLAB_TARGET=native $(PIP) $(PINNED) --no-build-isolation --editable '.[dev]'
-	$(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib || true
 	touch $@

@@ -9,6 +9,7 @@ from pathlib import Path
 import unicorn
 
 from leaklab.targets.build.firmware import preprocessor_flags
+from leaklab.targets.build.image import SERIAL
 from leaklab.targets.build.toolchain import COMPILERS, GCC, Toolchain, zig
 from leaklab.targets.build.tools import run_tool
 from leaklab.targets.cores.boards import load_board
@@ -26,6 +27,13 @@ HOST_FLAGS = ["-DRECORD_BYTES=64", "-DCALL_SECONDS=1", "-Wno-psabi", "-fsyntax-o
 HOST_FLAGS += [f"-I{Path(unicorn.__file__).with_name('include')}"]
 BOARD_FLAGS = ["-DBOARD_CLOCK_HZ=7384615u", "-DHEAP_BYTES=64", "-DLEAKLAB_FUNCTION=invert"]
 BOARD_FLAGS += [f"-I{Path('firmware/boards').resolve()}", "-fno-builtin", "-DLEAK=1"]
+USER_FIRMWARE = Path("tests/support/user_firmware.c")
+USER_FLAGS = [
+    f"-I{SERIAL}",
+    f"-I{Path('examples/functions').resolve()}",
+    "-DBAUD=38400",
+    "-DSBOX=0",
+]
 
 
 def compile_for_host(path: Path) -> None:
@@ -57,6 +65,7 @@ def main() -> int:
         for found in implementations()
         for source in found.sources
     }
+    flags[USER_FIRMWARE.resolve()] = [*BOARD_FLAGS, *USER_FLAGS, "-DSTM32F3"]
     names = subprocess.check_output(["git", "ls-files", "*.c", "*.S"], text=True).splitlines()
     paths = [Path(name) for name in names if not name.startswith(LEFT_OUT)]
     with ThreadPoolExecutor() as pool:

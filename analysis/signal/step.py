@@ -21,7 +21,7 @@ _SURE = 5  # In standard errors.
 
 
 def out_of_step(traces: NDArray[Any], loss: float) -> int | None:
-    """A sample near which shifts make the traces correlate `loss` times as well, if there is one."""
+    """A sample near which shifts make the traces correlate `loss` times as well, if any."""
     rows = np.nan_to_num(traces.astype(np.float64)).clip(-1e30, 1e30)
     for step, size in _LOOKS:
         if (length := rows.shape[1] // step) < 8 * size:

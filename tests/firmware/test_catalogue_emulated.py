@@ -58,7 +58,9 @@ def variety(runs):
     )
 
 
-@pytest.mark.parametrize("name", SOUND)
+@pytest.mark.parametrize(
+    "name", [pytest.param(it, marks=[large] * it.endswith("-montgomery")) for it in SOUND]
+)
 def test_vectors(name):
     """Above 384 bits, only the largest modulus that it takes, on its last few cases."""
     implementation = SOUND[name]

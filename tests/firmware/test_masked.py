@@ -31,6 +31,7 @@ from support.shipped import (
     host_library,
     run_secrets,
 )
+from support.sizes import large
 from support.vectors import MODULI
 
 PRIMES = [modulus for modulus in MODULI if modulus.prime]
@@ -156,6 +157,7 @@ def test_nothing_secret_outlasts_a_phase_in_registers_or_dead_stack(board, compi
             assert (by_lane == by_lane[0]).all(), phase
 
 
+@large  # .ci/run audits it with 20,000.
 def test_first_order_tvla_passes_at_100000_traces():
     assert first_order(Target.load("masked"), traces=100_000) == "pass"
 

@@ -128,14 +128,14 @@ INLINE Row lane_numbers(void)
 }
 
 #if defined(__clang__) && LANES == 64
-typedef bool Bits __attribute__((ext_vector_type(LANES)));
+typedef bool LaneBits __attribute__((ext_vector_type(LANES)));
 #endif
 
 INLINE Lanes lanes_in(Row mask)
 {
     Lanes lanes = 0;
 #if defined(__clang__) && LANES == 64
-    Bits bits = CONVERT((Signed)mask < 0, Bits);
+    LaneBits bits = CONVERT((Signed)mask < 0, LaneBits);
     __builtin_memcpy(&lanes, &bits, sizeof lanes);
 #else
     EACH_LANE (lane)
