@@ -15,8 +15,6 @@ demo: compiler .venv/base
 	@LEAKLAB_TARGET=native $(BIN)/python setup.py --quiet build_ext --inplace
 	$(BIN)/leaklab demo --quick --out out/demo
 
-# glibc otherwise hands each large array back to the system, and the tests spend time getting it again.
-test: export GLIBC_TUNABLES = glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=268435456
 test: native tools
 	$(BIN)/pytest -n auto --dist worksteal
 
