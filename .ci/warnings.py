@@ -33,6 +33,7 @@ USER_FLAGS = [
     f"-I{Path('examples/functions').resolve()}",
     "-DBAUD=38400",
     "-DSBOX=0",
+    "-DSTM32F3",
 ]
 
 
@@ -65,7 +66,7 @@ def main() -> int:
         for found in implementations()
         for source in found.sources
     }
-    flags[USER_FIRMWARE.resolve()] = [*BOARD_FLAGS, *USER_FLAGS, "-DSTM32F3"]
+    flags[USER_FIRMWARE.resolve()] = [*BOARD_FLAGS, *USER_FLAGS]
     names = subprocess.check_output(["git", "ls-files", "*.c", "*.S"], text=True).splitlines()
     paths = [Path(name) for name in names if not name.startswith(LEFT_OUT)]
     with ThreadPoolExecutor() as pool:

@@ -96,9 +96,14 @@ def _describe(traces: NDArray[Any]) -> NDArray[np.float64]:
     )
 
 
+def bounded(samples: NDArray[Any]) -> NDArray[np.float64]:
+    """With 0 for NaN, and small enough to be squared."""
+    return np.asarray(np.nan_to_num(samples.astype(np.float64)).clip(-1e30, 1e30))
+
+
 def strays(values: NDArray[Any], numbers: NDArray[np.intp]) -> str:
     """Says what swells the variance of one sample, given its value in each of these traces."""
-    column = np.nan_to_num(values.astype(np.float64)).clip(-1e30, 1e30)
+    column = bounded(values)
     steps = np.abs(np.diff(column))
     noise = MAD_TO_DEVIATION * np.median(steps) / 2**0.5 or steps.min(where=steps > 0, initial=inf)
     runs = column[: len(column) // RUN * RUN].reshape(-1, RUN)
@@ -120,7 +125,7 @@ def strays(values: NDArray[Any], numbers: NDArray[np.intp]) -> str:
 
 def jitter(traces: NDArray[Any]) -> float:
     """How many times smaller the noise of the median trace would be after a static alignment."""
-    rows, reach = np.nan_to_num(traces.astype(np.float64)).clip(-1e30, 1e30), traces.shape[1] // 8
+    rows, reach = bounded(traces), traces.shape[1] // 8
     pattern = rows[len(rows) // 2, reach:-reach]
     if traces.shape[1] < _JITTER_SAMPLES or not np.ptp(pattern):
         return 1.0

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from leaklab.analysis.signal.faults import bounded
 from leaklab.analysis.signal.matching import Floats, Matcher
 
 # The samples that are averaged, since a cycle may have many, and the averages in a stretch. Long
@@ -22,7 +23,7 @@ _SURE = 5  # In standard errors.
 
 def out_of_step(traces: NDArray[Any], loss: float) -> int | None:
     """A sample near which shifts make the traces correlate `loss` times as well, if any."""
-    rows = np.nan_to_num(traces.astype(np.float64)).clip(-1e30, 1e30)
+    rows = bounded(traces)
     for step, size in _LOOKS:
         if (length := rows.shape[1] // step) < 8 * size:
             continue

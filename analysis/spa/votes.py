@@ -79,8 +79,7 @@ def twos_by_vote(
     votes = [vote for vote in votes if vote.cover > _COVER]
     # A loop's test runs once more than its body, and the way back to its top once less.
     votes = [vote for vote in votes if vote.every] or votes
-    sure = [vote for vote in votes if vote.doubt < _ALIKE]
-    twos = min((vote.twos for vote in sure), default=None)
+    twos = min((vote.twos for vote in votes if vote.doubt < _ALIKE), default=None)
     voiced.update(vote.twos for vote in votes if vote.cover > _WHOLE)
     if voiced - {twos}:
         return None
@@ -176,10 +175,12 @@ def _vote(likeness: Samples, looping: Samples, length: int, rounds: _Rounds) -> 
     # A round's mark may come after its first halving. The subtraction, which is the longest gap
     # between two halvings, then comes before the last one that the marks enclose.
     several = own[(halvings > 1) & (before[own] >= calls)]
+    if not len(several):
+        return None
     gaps = found - np.roll(found, calls)
     first, last = (np.median(gaps[it]) for it in (before[several], before[several + 1] - calls))
     late = every and last > first
-    if not len(several) or (every and max(first, last) < _LONGER * min(first, last)):
+    if every and max(first, last) < _LONGER * min(first, last):
         return None
     twos, odd = divmod(int(before[0]) - calls * bool(late), int(calls))
     if odd or twos < 0:
@@ -206,16 +207,14 @@ def _vote(likeness: Samples, looping: Samples, length: int, rounds: _Rounds) -> 
     stray = ((halving > 4 * other + 4)[states[: marks[0]]] & ~counted[: marks[0]]).sum()
     last_halvings = found[before[own + 1] - 1]
     lead = np.min(marks[own + 1] - last_halvings - length)
-    if stray > _STRAY * length or min(found[0], marks[0] - lead) < _ROOM * length:
-        doubt = max(doubt, _ALIKE)
+    cut = stray > _STRAY * length or min(found[0], marks[0] - lead) < _ROOM * length
     # Other loops resemble a halving too. What is counted must stand well above those of the rounds.
     rivals = likeness[np.setdiff1d(peaks[peaks > marks[0]], found)]
-    opening = found[: twos * calls]
-    if (likeness[opening] < (rivals.max(initial=0) + 1) / 2).any():
-        doubt = max(doubt, _ALIKE)
+    rivalled = (likeness[found[: twos * calls]] < (rivals.max(initial=0) + 1) / 2).any()
     # A compiler may give the first turn of a loop code of its own, which is only faintly alike.
-    earlier = int(found[0] - min(first, last)) + np.arange(-2, 3)
     # The same holds anywhere, if the first halving of each round is too faint to be counted.
-    if (twos and likeness[earlier.clip(0)].max() > _FAINT) or (not every and doubt > _FAINT):
+    earlier = int(found[0] - min(first, last)) + np.arange(-2, 3)
+    faint = (twos and likeness[earlier.clip(0)].max() > _FAINT) or (not every and doubt > _FAINT)
+    if cut or rivalled or faint:
         doubt = max(doubt, _ALIKE)
     return _Vote(twos, bool(every), calls * length / turn, doubt)

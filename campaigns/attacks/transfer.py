@@ -137,19 +137,20 @@ class Steps:
     ) -> Self:
         """At least `count` steps, `reach` samples each way. The first of each call is left out."""
         device, rate = simulator.device, simulator.samples_per_cycle
+        model, zoom = simulator.model.magnified()
         rows: list[Floats] = []
         bits: list[int] = []
         for trial in Plan(device.operation, simulator.seed, "random").trials(0, count):
             if "k" not in trial.inputs:
                 raise LeaklabError("The manifest of a ladder needs a secret argument `k`.")
-            trace, starts = _followed(device, simulator.model, rate, trial.inputs, address)
+            trace, starts = _followed(device, model, rate, trial.inputs, address)
             bits += step_bits(trial.inputs["k"], scalar, len(starts))[1:]
             padded = np.pad(trace, reach, mode="edge")
             rows += [padded[at : at + 2 * reach].astype(np.float32) for at in rate * starts[1:]]
             progress(min(1, len(rows) / count), "Simulating")
             if len(rows) >= count:
                 break
-        return cls(np.array(rows) / _zoom(simulator.model), np.array(bits))
+        return cls(np.array(rows) / zoom, np.array(bits))
 
     def read(
         self, segments: Floats, columns: Pairing, noise: float, shuffle: int | None = None
@@ -199,17 +200,10 @@ def count_steps(simulator: Simulator, address: int) -> int:
     return steps
 
 
-def _zoom(model: LeakageModel) -> int:
-    return int(2 ** (15 - model.adc_bits))
-
-
 def _followed(
     device: Device, model: LeakageModel, rate: int, inputs: dict[str, int], address: int
 ) -> tuple[NDArray[np.int16], NDArray[np.int64]]:
-    """A trace, magnified so that rounding hides no leak, and the cycles in which `address` runs."""
-    zoom = _zoom(model)
-    exact = {"noise": 0, "adc_bits": 15, "offset": zoom * model.offset}
-    model = model.model_copy(update=exact | {"filter": tuple(zoom * it for it in model.filter)})
+    """A trace, and the cycles in which `address` runs."""
     call = Call(device, single=True, model=model, samples_per_cycle=rate)
     call.machine.record()
     call.start([inputs])

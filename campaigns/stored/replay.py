@@ -66,10 +66,8 @@ class Replay:
 
     def simulate(self, model: LeakageModel) -> Floats:
         """As `traces`, without noise, and magnified meanwhile so that rounding adds none."""
-        zoom, phases = 2 ** (_BLANK.adc_bits - model.adc_bits), self.traces.shape[2]
-        exact = {"noise": 0, "adc_bits": _BLANK.adc_bits, "offset": zoom * model.offset}
-        taps = tuple(zoom * tap for tap in model.filter)
-        codes = self._run(model.model_copy(update=exact | {"filter": taps}), phases)
+        (exact, zoom), phases = model.magnified(), self.traces.shape[2]
+        codes = self._run(exact, phases)
         return codes.reshape(len(codes), -1, phases) / np.float32(zoom)
 
     def _run(self, model: LeakageModel, rate: int = 1) -> NDArray[np.int16]:

@@ -54,6 +54,7 @@ Weighed = Literal[Latch, "stored"]
 """The weight of `stored` is that of the bytes which a store sends."""
 
 
+_FINEST_ADC = 15  # In bits.
 _ADDED_KEYS = ("lags", "samples_per_cycle", "lead", "measured")
 
 
@@ -90,7 +91,7 @@ class LeakageModel(Document):
     noise: float = Field(default=0, ge=0)
     """The standard deviation."""
     offset: float = 0
-    adc_bits: int = Field(default=10, ge=2, le=15)
+    adc_bits: int = Field(default=10, ge=2, le=_FINEST_ADC)
 
     @model_validator(mode="after")
     def _sees_data(self) -> Self:
@@ -160,6 +161,13 @@ class LeakageModel(Document):
         """The samples over which an event shows."""
         longest = max((len(np.trim_zeros(taps)) for taps in self.lags.values()), default=1)
         return longest + len(self.filter) - 1
+
+    def magnified(self) -> tuple[Self, int]:
+        """Without noise and on the finest ADC, so that rounding hides nothing, and by how much."""
+        zoom = 1 << _FINEST_ADC - self.adc_bits
+        exact = {"noise": 0, "adc_bits": _FINEST_ADC, "offset": zoom * self.offset}
+        taps = tuple(zoom * tap for tap in self.filter)
+        return self.model_copy(update=exact | {"filter": taps}), zoom
 
     def sampled(self, rate: int) -> list[tuple[int, float]]:
         """For a scope that takes `rate` samples a cycle: the phase that each shows, and its gain.
