@@ -300,9 +300,9 @@ class Machine:
     def _attach(self, model: LeakageModel, core: Core) -> None:
         if not 1 <= self.samples_per_cycle <= MAX_SAMPLES_PER_CYCLE:
             raise LeaklabError(f"Samples per cycle must be from 1 to {MAX_SAMPLES_PER_CYCLE}.")
-        self._control.weights, self._chain = native.quantise(model, core, self.samples_per_cycle)
-        terms = zip(self._control.weights.weight, self._control.weights.distance, strict=True)
-        self._control.heard = sum(any(t.count for t in two) << i for i, two in enumerate(terms))
+        self._control.weights, self._chain = native.quantise(model, core, self.samples_per_cycle, self.lanes)
+        heard = (any(it.weight) or any(it.distance) for it in self._control.weights.terms)
+        self._control.heard = sum(on << i for i, on in enumerate(heard))
         cycles = WINDOW + WINDOW // native.OVERRUN_SHARE + native.SLACK + model.lead + 2 * MAX_ECHO
         self._control.stride = native.HISTORY + cycles * model.samples_per_cycle
         self._levels = np.zeros((self.lanes + 1, self._control.stride), np.int16)

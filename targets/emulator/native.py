@@ -22,7 +22,7 @@ from typing import Any, get_args
 import numpy as np
 
 from leaklab.targets import cores, models
-from leaklab.targets.models import Activity, Cause, Element, Latch, LeakageModel, Stray
+from leaklab.targets.models import Activity, Element, Latch, LeakageModel, Stray
 from leaklab.targets.support.errors import LeaklabError
 
 VECTORS = ("portable", "avx2", "avx512")
@@ -41,7 +41,7 @@ SECRETS, PROBED_CYCLES, SLOTS = 16, 256, 42
 RAN, HELD, FAILED = 1, 2, 4
 
 _FEATURES = {"thumb2": THUMB2, "dsp": DSP, "unaligned": UNALIGNED_ACCESS, "armv8": ARMV8}
-_CAUSES: tuple[Any, ...] = ("idle", *get_args(Cause))
+_WORDS: tuple[Any, ...] = (None, "word0", "word1", "word2", "word3")
 ELEMENTS: tuple[str, ...] = (*get_args(Element), "register")
 _STRUCTS: list[Any] = []
 
@@ -58,16 +58,17 @@ def _struct(name: str, words: str = "", /, **others: Any) -> Any:
 Core = _struct(
     "Core", " ".join(["features", *cores.CycleCosts.model_fields, *cores.MemoryTiming.model_fields])
 )
-_Tap = _struct("Tap", lag=ctypes.c_uint16, weight=c_int16)
-_Term = _struct("Term", "count", taps=_Tap * (models.MAX_ECHO * models.MAX_PHASES))
+REACH = models.MAX_ECHO * models.MAX_PHASES
+_Tap = _struct("Tap", "offset", weight=c_int16 * 2)
+_Lags, _Taps = c_int16 * REACH, _Tap * (REACH + 1)
+_Terms = _struct("Terms", weight_taps=_Taps, distance_taps=_Taps, weight=_Lags, distance=_Lags)
 Weights = _struct(
     "Weights",
     "phases lead own reach",
-    activity=c_int32 * len(get_args(Activity)),
     fetch=c_int32 * 3,
-    weight=_Term * len(ELEMENTS),
-    distance=_Term * len(ELEMENTS),
-    echo=c_int16 * (models.MAX_ECHO * models.MAX_PHASES) * len(_CAUSES),
+    terms=_Terms * len(ELEMENTS),
+    cycles=_Lags * len(get_args(Activity)),
+    fetches=_Lags * (2 * len(_WORDS)),
 )
 Chain = _struct(
     "Chain",
@@ -225,7 +226,7 @@ def describe(core: cores.Core, fpu: bool, memory: cores.MemoryTiming) -> Any:
     return Core(features, **core.timing.model_dump(), **memory.model_dump())
 
 
-def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int) -> tuple[Any, Any]:
+def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int, lanes: int = 1) -> tuple[Any, Any]:
     """The model as `Weights` and a `Chain`, scaled by a power of two so that levels fit 16 bits."""
     terms, phases, own = model.terms, model.samples_per_cycle, model.own
     # A cycle can write two registers, move two words, and let a stray both out and in.
@@ -240,14 +241,21 @@ def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int) -> t
         raise LeaklabError("The leakage model's signal or noise is beyond 10^9 ADC codes.")
     scale = 2.0 ** np.floor(np.log2(32000 / highest))
 
-    def term(*names: str) -> Any:
+    def term(*names: str) -> tuple[int, ...]:
         lags = zip_longest(*(terms.get(name, ()) for name in names), fillvalue=0.0)
-        taps = enumerate(round(sum(at_lag) * scale) for at_lag in lags)
-        used = tuple(_Tap(lag, weight) for lag, weight in taps if weight)
-        return _Term(len(used), used)
+        return tuple(round(sum(at_lag) * scale) for at_lag in lags)
 
-    def echo(cause: Cause) -> tuple[int, ...]:
-        return tuple(round(tap * scale) for tap in model.echo.get(cause, ()))
+    def taps_of(lags: tuple[int, ...]) -> tuple[Any, ...]:
+        return tuple(_Tap(2 * lanes * lag, (size, size)) for lag, size in enumerate(lags) if size)
+
+    def echo(*causes: Any, level: float = 0) -> tuple[int, ...]:
+        parts = [*(model.echo.get(cause, ()) for cause in causes), (*[0] * own, level)]
+        lags = zip_longest(*parts, fillvalue=0.0)
+        return tuple(sum(round(tap * scale) for tap in at_lag) for at_lag in lags)
+
+    def cycle(activity: Activity) -> tuple[int, ...]:
+        cause = "computing" if activity == "idle" else activity
+        return echo(cause, level=model.activity.get(activity, 0))
 
     weight, distance = [], []
     for name in get_args(Element):
@@ -256,17 +264,17 @@ def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int) -> t
         absent = name in get_args(Stray) and name not in core.strays
         weight.append(term(f"weight.{name}", *[f"distance.{name}"] * cleared))
         distance.append(term() if cleared or absent else term(f"distance.{name}"))
+    weight.append(())
     distance.append(term("overwrite"))
     weights = Weights(
         phases,
         model.lead,
         own,
-        max(own + phases, *(tap.lag + 1 for each in weight + distance for tap in each.taps)),
-        tuple(round(model.activity.get(key, 0) * scale) for key in get_args(Activity)),
+        max(own + phases, *(len(np.trim_zeros(lags, "b")) for lags in weight + distance)),
         tuple(round(term * scale) for term in model.fetch),
-        tuple(weight),
-        tuple(distance),
-        tuple(map(echo, _CAUSES)),
+        tuple(_Terms(*map(taps_of, two), *two) for two in zip(weight, distance, strict=True)),
+        tuple(map(cycle, get_args(Activity))),
+        tuple(echo(word, width) for word in _WORDS for width in (None, "wide")),
     )
     return weights, _chain(model, samples_per_cycle, scale)
 

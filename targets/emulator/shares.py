@@ -70,11 +70,8 @@ def _responses(device: Device, model: LeakageModel) -> NDArray[np.float32]:
     weights = native.quantise(model, load_core(device.firmware.target.board.core), 1)[0]
     length = _REACH * model.samples_per_cycle
     responses = np.zeros((len(native.ELEMENTS), 2, length), np.float32)
-    for kind, terms in enumerate((weights.weight, weights.distance)):
-        for element, term in enumerate(terms):
-            lags = np.zeros(weights.reach)
-            for tap in term.taps[: term.count]:
-                lags[tap.lag] = tap.weight
-            taps = np.convolve(lags, model.filter)
+    for element, terms in enumerate(weights.terms):
+        for kind, lags in enumerate((terms.weight, terms.distance)):
+            taps = np.convolve(lags[: weights.reach], model.filter)
             responses[element, kind, : len(taps)] = taps[:length]
     return responses

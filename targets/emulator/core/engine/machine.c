@@ -74,21 +74,14 @@ EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned lanes, 
     m->r[LR] = splat(FINISHED | 1);
     m->r[NEXT_PC] = choose((Row)(lane_numbers() < lanes), splat(pc & ~1u), splat(FINISHED));
     m->contexts = m->queues = m->pipeline = splat(0);
+    clear_stage(m);
     m->control.fault = NO_FAULT;
     m->control.lowest_sp = sp;
     for (size_t lane = 0; m->control.levels && lane < LANES; lane++)
         memset(trace_of(m, lane) - HISTORY, 0, (HISTORY + tail_length(m)) * sizeof(int16_t));
 }
 
-void assign_lanes(const Machine *m, Row *row, const Row *value)
+void assign_lanes(const Machine *m, Row *row, Value value)
 {
-    *row = m->acting == UINT64_MAX ? *value : select_lanes(m->active, *value, *row);
-}
-
-void check_register(Machine *m, unsigned index)
-{
-    if (!all_act(m))
-        return;
-    m->unchecked &= ~(1ull << index);
-    m->shared |= (uint64_t)is_shared(m, &m->r[index]) << index;
+    *row = m->acting == UINT64_MAX ? row_of(value) : select_lanes(m->active, row_of(value), *row);
 }

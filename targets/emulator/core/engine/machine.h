@@ -13,7 +13,7 @@
 #define EXPORT __attribute__((visibility("default")))
 #define FINISHED 0xFFFFFFFEu /* The return address of the outermost call. */
 
-enum { MAX_REGIONS = 64, PAGE_WORDS = 16 };
+enum { MAX_REGIONS = 64, PAGE_WORDS = 16, VALUE_SLOTS = 56 };
 
 /* ---- Shared with Python, which mirrors these in native.py. ---- */
 
@@ -119,9 +119,9 @@ typedef struct {
     Row group;                  /* The lanes that are running, */
     Row active;                 /* and those of them whose IT condition holds. */
     Lanes lanes, acting;        /* The same two. */
-    unsigned leader, last_lane; /* The group's first lane, and its last. */
-    uint64_t shared;            /* A bit for each register up to LR that is a shared Value. */
-    uint64_t unchecked;         /* Those that may be so, now that the group has changed. */
+    unsigned leader;     /* The group's first lane. */
+    bool watched;    /* Only some of the group act, or probes listen. */
+    uint64_t plain;      /* SHARED if that is not so, and each cycle has one level; or else 0. */
     uint32_t pc, next_pc;
     Context context;
     Queue queue;
@@ -135,6 +135,10 @@ typedef struct {
     unsigned waiting_count;
     Group waiting[LANES];
     Event event;
+
+    Value values[ROWS]; /* values.h says how these three are used. */
+    uint64_t free;
+    Slot slots[VALUE_SLOTS];
 
     Hidden hidden;
     Leakage leakage;
@@ -152,28 +156,18 @@ INLINE bool all_act(const Machine *m)
     return LANES == 1 || m->acting == m->lanes;
 }
 
+INLINE void note_acting(Machine *m, Lanes acting)
+{
+    m->acting = acting;
+    m->watched = !all_act(m) || m->probes;
+    m->plain = !m->watched && m->control.weights.phases == 1 ? SHARED : 0;
+}
+
 /* Of the group, only the lanes in `mask` are to act. */
 INLINE void set_active(Machine *m, Row mask)
 {
     m->active = m->group & mask;
-    m->acting = lanes_in(m->active);
-    if (!all_act(m)) {
-        m->unchecked |= m->shared;
-        m->shared = 0;
-    }
-}
-
-/* A row, and whether all lanes of the group are known to act and to have the same number in it.
- * That saves time, and changes no result. Pointers and counters often are so. */
-typedef struct {
-    const Row *row;
-    bool shared;
-} Value;
-
-/* For a row that holds one number. */
-INLINE Value shared_value(const Machine *m, const Row *row)
-{
-    return (Value){row, all_act(m)};
+    note_acting(m, lanes_in(m->active));
 }
 
 INLINE uint32_t leading(const Machine *m, const Row *row)
@@ -181,34 +175,21 @@ INLINE uint32_t leading(const Machine *m, const Row *row)
     return lanes_of(row)[LANES > 1 ? m->leader : 0];
 }
 
-/* Two lanes settle most cases. */
-INLINE bool is_shared(const Machine *m, const Row *row)
+/* Whether the whole group has the same number in `row`. */
+INLINE bool agrees(const Machine *m, const Row *row)
 {
-    if (LANES == 1 || leading(m, row) != lanes_of(row)[m->last_lane])
-        return LANES == 1;
     Row differences = *row ^ leading(m, row);
     return m->lanes == UINT64_MAX ? !any(differences) : !any(differences & m->group);
 }
 
-INLINE Value value_of(const Machine *m, const Row *row)
-{
-    return (Value){row, all_act(m) && is_shared(m, row)};
-}
-
-INLINE Value register_value(const Machine *m, unsigned index)
-{
-    return (Value){&m->r[index], LANES == 1 || m->shared >> index & 1};
-}
-
 /* machine.c */
-void check_register(Machine *m, unsigned index);
-void assign_lanes(const Machine *m, Row *row, const Row *value);
+void assign_lanes(const Machine *m, Row *row, Value value);
 
 /* Change `*row` in the active lanes. */
-INLINE void assign(const Machine *m, Row *row, const Row *value)
+INLINE void assign(const Machine *m, Row *row, Value value)
 {
     if (LANES == 1)
-        *row = *value;
+        *row = row_of(value);
     else
         assign_lanes(m, row, value);
 }
@@ -218,6 +199,7 @@ static inline void fail(Machine *m, Fault fault, uint32_t detail)
 {
     if (m->control.fault)
         return;
+    m->budget = 0;
     m->control.fault = fault;
     m->control.fault_lane = m->leader;
     m->control.fault_pc = m->pc;
@@ -232,7 +214,7 @@ void trigger(Machine *m, bool high);
  * later. Call it before the instruction has any effect. */
 INLINE uint32_t agree(Machine *m, Row value)
 {
-    return is_shared(m, &value) ? leading(m, &value) : keep_largest(m, &value);
+    return agrees(m, &value) ? leading(m, &value) : keep_largest(m, &value);
 }
 
 /* The group jumps. `marks` has CALLED or RETURNED where they apply. */
@@ -246,7 +228,7 @@ INLINE void note_jump(Machine *m, uint32_t target, unsigned marks)
 
 INLINE bool can_run(const Machine *m)
 {
-    return m->elapsed < m->budget && !(m->control.fault | m->control.paused);
+    return m->elapsed < m->budget && !(LANES == 1 && m->control.paused);
 }
 
 /* Runs the group's next instruction, and more while it can and is below `yield_pc`. The instruction

@@ -111,8 +111,7 @@ const Op *decode_at(Machine *m, uint32_t pc)
     m->stalls |= m->control.core.late_results || m->control.core.dual_issue || is_float(op);
     for (unsigned k = 0; k < 4; k++)
         words[k] = code_word(region, (offset & ~3u) + 4 * k);
-    if (offset % 4 + op->length >= 4)
-        op->fetch_level = fetch_level(&m->control.weights, words);
+    op->fetch = fetch_of(&m->control.weights, pc, op->length, words);
     return op;
 }
 
@@ -223,9 +222,10 @@ INLINE void store_bits(Region *region, uint32_t index, Row mask, Row value)
     region->dirty[index / PAGE_WORDS] = true;
 }
 
-void store_any(Machine *m, Address address, unsigned size, const Row *value)
+void store(Machine *m, Address address, unsigned size, Value stored)
 {
     Region *region = region_of(m, address.first, size);
+    Row row = row_of(stored), *value = &row;
     uint32_t mask = ~0u >> (32 - 8 * size), written = lanes_of(value)[0] & mask;
     if (region && region->access & STAND_IN)
         return;

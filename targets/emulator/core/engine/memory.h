@@ -1,7 +1,7 @@
 /* Memory: a list of regions. Every access is checked against them, so firmware cannot escape. */
 #pragma once
-#include "machine.h"
 #include "pages.h"
+#include "values.h"
 
 /* The region that holds all of [address, address + size), or NULL. */
 Region *find_region(Machine *m, uint32_t address, uint32_t size);
@@ -23,7 +23,7 @@ void gather(const Machine *m, const Region *region, Address address, Row *words)
 
 /* Accesses of 1, 2 or 4 bytes at any alignment, by the active lanes. Both may fail(). */
 void load_any(Machine *m, Address address, unsigned size, Row *value);
-void store_any(Machine *m, Address address, unsigned size, const Row *value);
+void store(Machine *m, Address address, unsigned size, Value value);
 
 void reset_memory(Machine *m);
 void free_memory(Machine *m);
@@ -60,7 +60,7 @@ INLINE Row addresses(Address address)
 INLINE Address agree_on_address(Machine *m, Row *address, unsigned size, unsigned count)
 {
     uint32_t first = leading(m, address);
-    if (is_shared(m, address))
+    if (agrees(m, address))
         return shared_address(first);
     if (!can_scatter(m, address, size, count))
         return shared_address(keep_largest(m, address));
@@ -97,6 +97,13 @@ INLINE bool in_flash(Machine *m, uint32_t address)
     return address - m->data->start >= m->data->size && is_flash(find_region(m, address, 1));
 }
 
+/* The row of such a word if the whole group accesses the same one, or else NULL. */
+INLINE Row *near_word(const Machine *m, Address address, unsigned size)
+{
+    bool near = !is_scattered(address) && is_near(m, address.first, size);
+    return near ? &m->data->words[(address.first - m->data->start) / 4] : NULL;
+}
+
 /* The value may be put in `spare`. Any other lasts until the next store. */
 INLINE const Row *load(Machine *m, Address address, unsigned size, Row *spare)
 {
@@ -112,11 +119,8 @@ INLINE Row load_row(Machine *m, Address address, unsigned size)
     return *load(m, address, size, &spare);
 }
 
-INLINE void store(Machine *m, Address address, unsigned size, const Row *value)
+INLINE void store_near(Machine *m, Row *word, Value value)
 {
-    if (!is_near(m, address.first, size) || is_scattered(address))
-        return store_any(m, address, size, value);
-    uint32_t index = (address.first - m->data->start) / 4;
-    assign(m, &m->data->words[index], value);
-    m->data->dirty[index / PAGE_WORDS] = true;
+    m->data->dirty[(size_t)(word - m->data->words) / PAGE_WORDS] = true;
+    assign(m, word, value);
 }

@@ -29,6 +29,18 @@
 typedef uint32_t Part __attribute__((vector_size(PART), may_alias));
 typedef int32_t SignedPart __attribute__((vector_size(PART)));
 
+/* A long formula on whole rows would not fit the host's registers, so it goes a Piece at a time. */
+#define PIECE (4 * LANES < PART ? 4 * LANES : PART)
+enum { PIECES = sizeof(Row) / PIECE };
+typedef uint32_t Piece __attribute__((vector_size(PIECE), may_alias));
+
+#define EACH_PIECE(i, count) _Pragma("GCC unroll 8") for (unsigned i = 0; i < (count); i++)
+
+INLINE Piece *pieces_of(const Row *row)
+{
+    return (Piece *)row;
+}
+
 /* In each word, the sum of the two products of signed halfwords. */
 INLINE Part multiply_pairs(Part a, Part b)
 {

@@ -7,21 +7,14 @@
 #include "../hidden/hidden.h"
 #include "../taint/taint.h"
 
-#define ELEMENT(call) (m->control.heard ? call : (void)0)
-#define LEAKAGE(call) (m->control.levels ? call : (void)0)
+/* With many lanes something nearly always listens, and asking would take as long as telling. */
+#define ELEMENT(call) (LANES > 1 || m->control.heard ? call : (void)0)
 #define TAINT(call) (LANES == 1 && m->taint ? call : (void)0)
-
-/* Fold `value` into one of the hashes. A single difference can never cancel out. */
-INLINE void hash(Machine *m, unsigned row, Row value)
-{
-    Row hashed = rotate_right((m->r[row] ^ value) * 0x9E3779B1u + 1, 15);
-    m->r[row] = m->lanes == UINT64_MAX ? hashed : select_lanes(m->group, hashed, m->r[row]);
-}
 
 INLINE void report_fetch(Machine *m, const Op *op)
 {
-    m->event = (Event){.pc = m->pc};
-    LEAKAGE(leak_fetch(m, op));
+    m->event = (Event){.pc = LANES == 1 ? m->pc : 0};
+    leak_fetch(m, op);
     TAINT(taint_fetch(m, op));
 }
 
@@ -41,50 +34,49 @@ INLINE void report_bus(Machine *m, Element bus, Value value)
 /* `op` computes its results and flags from its operands. */
 INLINE void report_computation(Machine *m, const Op *op)
 {
-    if (op->kind >= USAD8)
-        ELEMENT(drive_multiplier(m, op));
+    if (op->kind >= USAD8 && m->control.heard)
+        drive_multiplier(m, op);
     TAINT(taint_computation(m, op));
 }
 
 INLINE void report_write(Machine *m, unsigned index, Value value)
 {
     PROBE(probe_register(m, index));
-    ELEMENT(change(m, REGISTER, register_value(m, index), value));
+    ELEMENT(change(m, REGISTER, register_view(m, index), value));
 }
 
-INLINE void report_flags(Machine *m, Row apsr)
+/* The flags have been `before`. This report comes after the change. */
+INLINE void report_flags(Machine *m, const Row *before)
 {
-    if (LANES > 1 && m->probes) {
-        Row copy = apsr;
-        probe_change(m, FLAGS, &m->r[APSR], &copy);
-    }
+    PROBE(probe_change(m, FLAGS, before, &m->r[APSR]));
 }
 
 /* The operands of `op` decide that it takes `cycles`. */
 INLINE void report_latency(Machine *m, const Op *op, unsigned cycles)
 {
-    hash(m, TIMING_HASH, splat(cycles));
+    hash(m, TIMING_HASH, cycles);
     TAINT(taint_latency(m, op, cycles));
 }
 
 /* The first address that `op` accesses. */
 INLINE void report_address(Machine *m, const Op *op, Address address)
 {
-    hash(m, ADDRESS_HASH, addresses(address));
+    if (is_scattered(address)) {
+        Row each = addresses(address);
+        hash_rows(m, ADDRESS_HASH, &each);
+    } else {
+        hash(m, ADDRESS_HASH, address.first);
+    }
     m->event.address = address.first;
     TAINT(taint_address(m, op, address.first));
 }
 
-/* `data` moves between memory and register `index`. */
-INLINE void report_data(Machine *m, const Op *op, unsigned index, Address address, Value data)
+/* `data` moves between memory and register `index`. `word` is what near_word() gives. */
+INLINE void report_data(Machine *m, const Op *op, bool stores, unsigned index, Address address,
+                        const Row *word, Value data)
 {
-    if (m->control.heard) {
-        Row where = addresses(address);
-        drive(m, BUS_ADDRESS, (Value){&where, !is_scattered(address) && all_act(m)});
-        drive(m, BUS_DATA, data);
-    }
-    if (m->control.heard & OF_MEMORY)
-        drive_memory(m, op, index, address, data);
+    if (m->control.heard)
+        drive_transfer(m, op, stores, index, address, word, data);
     TAINT(taint_transfer(m, op, index, address.first));
 }
 
@@ -96,7 +88,7 @@ INLINE void report_branch(Machine *m, const Op *op, bool taken)
 /* `marks` has CALLED or RETURNED where they apply. */
 INLINE void report_jump(Machine *m, uint32_t target, unsigned marks)
 {
-    hash(m, PATH_HASH, splat(m->pc * 0x85EBCA6Bu + target));
+    hash(m, PATH_HASH, m->pc * 0x85EBCA6Bu + target);
     m->event.marks |= JUMPED | marks;
     note_jump(m, target, marks);
     if (is_heard(m, SHADOW_A) || is_heard(m, SHADOW_B))
@@ -104,18 +96,24 @@ INLINE void report_jump(Machine *m, uint32_t target, unsigned marks)
     TAINT(taint_jump(m, target));
 }
 
+/* report.c */
+void spend_cycles(Machine *m, Activity activity, unsigned cycles);
+
 /* The core spends `cycles` on `activity`. What was driven since the last cycle falls in the first.
  */
 INLINE void report_cycles(Machine *m, Activity activity, unsigned cycles)
 {
-    while (cycles--) {
-        PROBE(probe_cycle(m));
+    if (cycles == 1 && m->plain) {
         m->elapsed++;
-        LEAKAGE(leak_cycle(m, activity));
+        leak_cycle(m, activity, 1);
+    } else if (LANES == 1 && !m->control.levels) {
+        m->elapsed += cycles;
+    } else if (cycles) {
+        spend_cycles(m, activity, cycles);
     }
 }
 
-/* `op` is over. This report alone comes after the change. */
+/* `op` is over. This report comes after the change. */
 INLINE void report_retirement(Machine *m, const Op *op, unsigned cycles)
 {
     TAINT(taint_retire(m, op));

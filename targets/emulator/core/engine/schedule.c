@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "../leakage/leakage.h"
+#include "values.h"
 
 /* The lower goes first. */
 INLINE uint64_t rank(Group group)
@@ -93,6 +94,7 @@ static void count_cycles(Machine *m, const Row *lanes)
 static void park(Machine *m, Lanes lanes, const Row *mask)
 {
     count_cycles(m, mask);
+    save_values(m, mask);
     Group group = running(m);
     group.lanes = m->pc == FINISHED ? 0 : lanes & before(m, horizon(m));
     m->behind &= ~lanes | group.lanes;
@@ -105,10 +107,9 @@ static void park(Machine *m, Lanes lanes, const Row *mask)
 static void set_group(Machine *m, Lanes lanes)
 {
     m->group = m->active = mask_of(lanes);
-    m->lanes = m->acting = lanes;
-    m->unchecked = (1 << PC) - 1;
+    m->lanes = lanes;
+    note_acting(m, lanes);
     m->leader = __builtin_ctzll(lanes);
-    m->last_lane = 63 - __builtin_clzll(lanes);
 }
 
 uint32_t keep_largest(Machine *m, const Row *value)
@@ -138,7 +139,8 @@ static void begin(Machine *m, Group group)
     m->context = group.context;
     m->queue = group.queue;
     m->returns = group.returns;
-    m->elapsed = m->shared = m->hidden.shared = 0;
+    m->elapsed = 0;
+    begin_values(m);
     m->budget = horizon(m) + overrun(m) - largest(m->r[CYCLES] & m->group);
     if (!(m->behind & ~m->lanes)) {
         uint32_t needed = horizon(m) - smallest(m->r[CYCLES], m->group);

@@ -1,6 +1,6 @@
 /* The elements of a core that hold data, and what they keep between instructions. */
 #pragma once
-#include "../engine/row.h"
+#include "../engine/value.h"
 
 /* targets/models names these in the same order, and says what each is. */
 typedef enum {
@@ -30,7 +30,7 @@ typedef enum {
 } Element;
 
 typedef struct {
-    Row held[CELL];
+    Row rows[CELL];
+    Value held[CELL];
     Lanes straying[CELL - SHADOW_A]; /* Those in which a stray is the last thing in its latch. */
-    uint32_t shared; /* A bit for each of `held` that the group is known to agree on. */
 } Hidden;

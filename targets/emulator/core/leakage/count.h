@@ -3,16 +3,20 @@
 #include "../engine/machine.h"
 #include "../engine/part.h"
 
-#if LANES == 64 && defined(X86) && !defined(__AVX512VPOPCNTDQ__)
-#define COUNTS_PARTS __attribute__((target("ssse3")))
-#define COUNTS_BY_TABLE
-#if PART == 64
-#define IN_ORDER 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15
-#elif PART == 32
-#define IN_ORDER 0, 1, 4, 5, 2, 3, 6, 7
+#if LANES == 64 && defined(X86)
+#if PART > 16
+#define COUNTS_PARTS
 #else
-#define IN_ORDER 0, 1, 2, 3
+#define COUNTS_PARTS __attribute__((target("ssse3")))
 #endif
+#ifdef __AVX512VPOPCNTDQ__
+INLINE Part count_two(Part first, Part second)
+{
+    return (Part)_mm512_packus_epi32(_mm512_popcnt_epi32(NATIVE(first)),
+                                     _mm512_popcnt_epi32(NATIVE(second)));
+}
+#else
+#define COUNTS_BY_TABLE
 typedef uint8_t PartBytes __attribute__((vector_size(PART)));
 
 COUNTS_PARTS INLINE Part add_byte_pairs(Part bytes)
@@ -32,13 +36,13 @@ COUNTS_PARTS INLINE Part count_halves(Part bits)
     return add_byte_pairs((Part)(low + high));
 }
 
-/* The counts of the lanes of two Parts, as the halfwords of one. */
+/* The counts of the lanes of two Parts, as the halfwords of one: four of each in turn. */
 COUNTS_PARTS INLINE Part count_two(Part first, Part second)
 {
-    Part counts = add_byte_pairs(
+    return add_byte_pairs(
         (Part)X86(packus_epi16)(NATIVE(count_halves(first)), NATIVE(count_halves(second))));
-    return __builtin_shufflevector(counts, counts, IN_ORDER);
 }
+#endif
 #elif LANES == 64 && defined(__aarch64__)
 #define COUNTS_PARTS
 
@@ -53,26 +57,34 @@ INLINE Part count_two(Part first, Part second)
 #if PART > 16 || defined(__aarch64__)
 __attribute__((always_inline))
 #endif
-COUNTS_PARTS static inline void count_parts(const Part *a, const Part *b, Part *counts)
+COUNTS_PARTS static inline void count_parts(const Part *bits, Part *counts)
 {
 #pragma GCC unroll 8
     for (unsigned i = 0; i < sizeof(Levels) / PART; i++)
-        counts[i] = count_two(a[2 * i] ^ b[2 * i], a[2 * i + 1] ^ b[2 * i + 1]);
+        counts[i] = count_two(bits[2 * i], bits[2 * i + 1]);
 }
 #endif
 
-/* The number of bits in which `a` and `b` differ. */
-INLINE Levels count_differences(const Machine *m, const Row *a, const Row *b)
+/* The lane whose count stands at `place` in Levels. Putting them in order would take longer. */
+INLINE unsigned lane_at(unsigned place)
+{
+    enum { WORDS = LANES == 64 ? PART / 4 : 4 };
+    unsigned within = place % (2 * WORDS);
+    return place - within + within / 4 % 2 * WORDS + within / 8 * 4 + within % 4;
+}
+
+/* The number of bits that are set in each lane. */
+INLINE Levels count_levels(const Machine *m, Row bits)
 {
 #ifdef COUNTS_PARTS
     if (PART > 16 || !m->lacks_ssse3) {
         Levels counts;
-        count_parts((const Part *)a, (const Part *)b, (Part *)&counts);
+        count_parts((const Part *)&bits, (Part *)&counts);
         return counts;
     }
 #endif
     (void)m;
-    return CONVERT(popcount(*a ^ *b), Levels);
+    return CONVERT(popcount(bits), Levels);
 }
 
 /* As popcount(), and quicker. */

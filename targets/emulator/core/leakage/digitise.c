@@ -1,11 +1,21 @@
-/* The measuring chain: from levels, through a filter and noise, to ADC codes. */
-#include "../engine/part.h"
+/* The measuring chain: from levels, through a filter and noise, to ADC codes.
+ *
+ * The filter takes two taps at a time, which parts the even samples from the odd ones. They stay
+ * apart until they are codes.
+ */
 #include "leakage.h"
 #include "noise.h"
 
-enum { CHUNK = 1024 };
+enum {
+    CHUNK = 1024,     /* Levels that go through all the steps together. */
+    WORDS = PART / 4, /* In a Part. */
+    BLOCK = 4 * WORDS /* Samples for each turn of a loop. */
+};
 
-typedef int16_t Codes __attribute__((vector_size(2 * BLOCK)));
+/* The even samples of a chunk, or the odd ones. The spare room keeps two out of one cache set. */
+typedef struct {
+    _Alignas(64) float at[CHUNK * MAX_PULSE / 2 + 3 * NOISE_GROUP];
+} Alternate;
 
 static uint64_t mix(uint64_t x)
 {
@@ -14,114 +24,102 @@ static uint64_t mix(uint64_t x)
     return x ^ x >> 31;
 }
 
-INLINE Floats block_at(const float *values)
-{
-    Floats block;
-    memcpy(&block, values, sizeof block);
-    return block;
-}
-
-#define TWO_PAIRS(i) i, i + PART / 4, i + 1, i + 1 + PART / 4
-#if PART == 64
-#define PAIRS(i) TWO_PAIRS(i), TWO_PAIRS(i + 2), TWO_PAIRS(i + 4), TWO_PAIRS(i + 6)
-#elif PART == 32
-#define PAIRS(i) TWO_PAIRS(i), TWO_PAIRS(i + 2)
-#else
-#define PAIRS(i) TWO_PAIRS(i)
-#endif
-typedef float FloatPart __attribute__((vector_size(PART), may_alias));
-
-INLINE Part part_at(const int16_t *halfwords)
+INLINE Part part_at(const void *address)
 {
     Part part;
-    memcpy(&part, halfwords, sizeof part);
+    memcpy(&part, address, sizeof part);
     return part;
 }
 
-/* The noiseless signal of `count` levels, and of more up to a whole block. It takes two taps at a
- * time, so the even samples and the odd ones are summed apart. */
-INLINE void filter(const Chain *chain, const int16_t *levels, unsigned count, float *signal)
+/* The noiseless signal of `count` levels, and of more up to a whole block. */
+INLINE void filter(const Chain *chain, const int16_t *levels, size_t count, float *even, float *odd)
 {
-    enum { PARTS = 4, HALFWORDS = PART / 2 };
-    _Static_assert(PARTS * PART == sizeof(Floats), "a block is four parts");
-    FloatPart *out = (FloatPart *)signal;
     levels += 1 - (int)chain->tap_count;
-    for (unsigned done = 0; done < count; done += BLOCK, levels += BLOCK) {
-        Part sums[PARTS] = {0};
+    for (size_t done = 0; done < count; done += BLOCK) {
+        Part sums[4] = {0};
+        size_t k = 0;
 #pragma GCC unroll 1
-        for (size_t k = 0; k < chain->tap_count; k += 2) {
+        do {
             uint32_t two;
             memcpy(&two, chain->taps + k, sizeof two);
-            for (unsigned i = 0; i < PARTS; i++)
-                sums[i] += multiply_pairs(part_at(levels + k + i % 2 + i / 2 * HALFWORDS),
-                                          (Part){0} + two);
-        }
-        for (unsigned i = 0; i < PARTS; i += 2) {
-            FloatPart even = CONVERT((SignedPart)sums[i], FloatPart) * chain->gain;
-            FloatPart odd = CONVERT((SignedPart)sums[i + 1], FloatPart) * chain->gain;
-            *out++ = __builtin_shufflevector(even, odd, PAIRS(0));
-            *out++ = __builtin_shufflevector(even, odd, PAIRS(PART / 8));
-        }
+            for (unsigned i = 0; i < 4; i++)
+                sums[i] += multiply_pairs(part_at(levels + done + k + i % 2 + i / 2 * 2 * WORDS), (Part){0} + two);
+        } while ((k += 2) < chain->tap_count);
+        for (unsigned i = 0; i < 4; i++)
+            *(Floats *)((i % 2 ? odd : even) + done / 2 + i / 2 * WORDS) = CONVERT((SignedPart)sums[i], Floats) * chain->gain;
     }
 }
 
 /* The same for so many cycles, at the chain's rate. */
 INLINE void shape(const Chain *chain, unsigned phases, const int16_t *levels, unsigned cycles,
-                  float *signal)
+                  Alternate signal[2])
 {
-    _Alignas(64) float filtered[CHUNK + BLOCK];
+    _Alignas(64) float filtered[2][CHUNK / 2];
     unsigned rate = chain->samples_per_cycle;
-    filter(chain, levels, cycles * phases, rate == phases ? signal : filtered);
-    for (unsigned i = 0; rate != phases && i < cycles; i++)
-        for (unsigned k = 0; k < rate; k++)
-            signal[i * rate + k] = chain->pulse[k] * filtered[i * phases + chain->phase[k]];
-    memset(signal + cycles * rate, 0, sizeof(Floats));
+    if (rate == phases)
+        return filter(chain, levels, cycles * phases, signal[0].at, signal[1].at);
+    filter(chain, levels, cycles * phases, filtered[0], filtered[1]);
+    unsigned sample = 0;
+    for (unsigned i = 0; i < cycles; i++)
+        for (unsigned k = 0; k < rate; k++, sample++) {
+            unsigned level = i * phases + chain->phase[k];
+            signal[sample % 2].at[sample / 2] = chain->pulse[k] * filtered[level % 2][level / 2];
+        }
+    for (; sample % BLOCK; sample++)
+        signal[sample % 2].at[sample / 2] = 0;
 }
 
-#if __has_builtin(__builtin_elementwise_min)
-#define CLAMPED(v, low, high)                                                                      \
-    __builtin_elementwise_max(__builtin_elementwise_min(v, (typeof(v)){0} + high),                 \
-                              (typeof(v)){0} + low)
-#else
-#define CLAMPED(v, low, high)                                                                      \
-    ((v & (v >= low) & (v <= high)) | (low & (v < low)) | (high & (v > high)))
-#endif
-
-/* The caller keeps voltages within the range of an int32_t. */
-INLINE Codes clip(Floats voltage, int16_t top)
+/* A block of codes, from those of the even samples and the odd ones in turn. */
+INLINE void clip(const SignedPart wide[4], int16_t top, int16_t *codes)
 {
-    Ints wide = CONVERT(voltage, Ints);
-    Codes code = CONVERT(CLAMPED(wide, INT16_MIN, INT16_MAX), Codes);
-    return CLAMPED(code, 0, top);
+#ifdef X86
+    typeof(NATIVE(*wide)) both[2];
+    for (unsigned i = 0; i < 2; i++) {
+        both[i] = X86(packs_epi32)(NATIVE(wide[i]), NATIVE(wide[i + 2]));
+        both[i] = X86(max_epi16)(X86(min_epi16)(both[i], X86(set1_epi16)(top)), X86(set1_epi16)(0));
+    }
+    Part parts[] = {(Part)X86(unpacklo_epi16)(both[0], both[1]), (Part)X86(unpackhi_epi16)(both[0], both[1])};
+#else
+    Part parts[2] = {0};
+    for (unsigned i = 0; i < 4; i++) {
+        SignedPart code = (wide[i] & (wide[i] >= 0) & (wide[i] <= top)) | (top & (wide[i] > top));
+        parts[i / 2] |= (Part)code << i % 2 * 16;
+    }
+#endif
+    memcpy(codes, parts, sizeof parts);
 }
 
 /* Codes for the levels of `cycles` of one trace, from its cycle `first`. HISTORY levels come
- * before them. `codes` has room for cycles * samples_per_cycle, rounded up to a whole block. */
+ * before them. `codes` has room for cycles * samples_per_cycle, rounded up to a whole block. The
+ * caller keeps voltages within the range of an int32_t. */
 static void digitise(Chain chain, unsigned phases, uint64_t key, const int16_t *levels,
                      uint32_t first, uint32_t cycles, int16_t *codes)
 {
-    _Alignas(64) float signal[CHUNK * MAX_PULSE + BLOCK],
-        noise[CHUNK * MAX_PULSE + 2 * NOISE_GROUP];
+    Alternate signal[2], noise[2];
     uint32_t rate = chain.samples_per_cycle, chunk = CHUNK / phases / BLOCK * BLOCK;
     float offset = chain.offset + 0.5f;
-    int16_t top = chain.top;
     for (uint32_t done = 0; done < cycles; done += chunk) {
         uint32_t count = cycles - done < chunk ? cycles - done : chunk;
         uint64_t start = ((uint64_t)first + done) * rate;
-        uint32_t skip = start % NOISE_GROUP, samples = (count * rate + BLOCK - 1) / BLOCK * BLOCK;
-        for (uint32_t i = 0; i < skip + samples; i += NOISE_GROUP) {
+        size_t skip = start % NOISE_GROUP, samples = (count * rate + BLOCK - 1) / BLOCK * BLOCK;
+#pragma GCC unroll 1
+        for (unsigned odd = 0; odd < 2; odd++) {
             /* Making noise needs no memory, so let the levels and the codes arrive meanwhile. */
-            for (uint32_t line = i; line < i + NOISE_GROUP; line += 32) {
-                __builtin_prefetch(levels + done * phases + line);
-                __builtin_prefetch(codes + line, 1);
-            }
-            make_noise(key, (start + i) / NOISE_GROUP, chain.noise, noise + i);
+            for (size_t line = 0; line < samples; line += 32)
+                __builtin_prefetch(odd ? codes + line : levels + done * phases + line);
+            make_noise(key, start / NOISE_GROUP, (skip + samples - 1) / NOISE_GROUP + 1, odd,
+                       chain.noise, (Floats *)noise[odd].at);
         }
         shape(&chain, phases, levels + done * phases, count, signal);
-        for (uint32_t i = 0; i < samples; i += BLOCK, codes += BLOCK) {
-            Floats voltage = block_at(signal + i) + block_at(noise + skip + i);
-            Codes block = clip(voltage + offset, top);
-            memcpy(codes, &block, sizeof block);
+        const float *added[] = {noise[skip % 2].at + skip / 2, noise[1 - skip % 2].at + (skip + 1) / 2};
+        for (size_t at = 0; at < samples / 2; at += BLOCK / 2, codes += BLOCK) {
+            SignedPart wide[4];
+            for (unsigned i = 0; i < 4; i++) {
+                size_t k = at + i / 2 * WORDS;
+                Floats voltage = *(Floats *)(signal[i % 2].at + k) + (Floats)part_at(added[i % 2] + k);
+                wide[i] = CONVERT(voltage + offset, SignedPart);
+            }
+            clip(wide, chain.top, codes);
         }
     }
 }

@@ -7,17 +7,20 @@
 #pragma once
 #include "../engine/machine.h"
 
-/* terms.c: in the active lanes, `element` goes from `before` to `after`, or they add `level`. */
-void leak_numbers(Machine *m, Element element, uint32_t before, uint32_t after);
-void leak_rows(Machine *m, Element element, const Row *before, Value after);
-void leak_activity(Machine *m, int16_t level);
+/* terms.c: `element` goes from `before` to `after`, in the whole group or in its active lanes. */
+void leak_change(Machine *m, Element element, Value before, Value after);
+void leak_active(Machine *m, Element element, const Row *before, const Row *after);
 
-/* The weight term alone. A change includes it only for a bus. */
+/* The weight term alone, for the whole group. A change includes it only for a bus. */
 void leak_weight(Machine *m, Element element, Value value);
+
+/* The active lanes spend this cycle on `activity`, where the group as a whole idles. */
+void leak_activity(Machine *m, Activity activity);
 
 /* stage.c: move the staged levels to each lane's own trace, and take the group's elapsed cycles out
  * of the traces of `lanes` again. */
 void unstage(Machine *m);
+void clear_stage(Machine *m);
 void drop_levels(Machine *m, Lanes lanes);
 
 /* A lane's levels in this window. HISTORY more lie before them. */
@@ -32,54 +35,59 @@ INLINE unsigned tail_length(const Machine *m)
     return ECHO * m->control.weights.phases;
 }
 
-/* Toggles between words[k] and words[k + 1], where words[0] is the word that has just been used up.
- */
-static inline int32_t fetch_level(const Weights *weights, const uint32_t words[4])
+/* For an instruction of `length` bytes at `pc`, whose first word is the first of `words`. */
+static inline Fetch fetch_of(const Weights *weights, uint32_t pc, unsigned length,
+                             const uint32_t words[4])
 {
-    int32_t level = 0;
+    Fetch fetch = {.echo = length == 4};
+    if (pc % 4 + length < 4)
+        return fetch;
     for (unsigned k = 0; k < 3; k++)
-        level += weights->fetch[k] * __builtin_popcount(words[k] ^ words[k + 1]);
-    return level;
+        fetch.level += weights->fetch[k] * __builtin_popcount(words[k] ^ words[k + 1]);
+    fetch.echo += 2 * (1 + pc / 4 % 4);
+    return fetch;
 }
 
-/* Note what fetching `op` adds from its first cycle on. */
 INLINE void leak_fetch(Machine *m, const Op *op)
 {
-    m->leakage.fetch_level = op->fetch_level;
-    m->leakage.word = m->pc % 4 + op->length >= 4 ? FIRST_WORD + m->pc / 4 % 4 : IDLE;
-    m->leakage.wide = op->length == 4 ? WIDE : IDLE;
+    m->leakage.fetch = op->fetch;
 }
 
-INLINE void leak_change(Machine *m, Element element, Value before, Value after)
+INLINE Run times_bits(const int16_t *lags, uint32_t bits)
 {
-    if (LANES == 1 || before.shared & after.shared)
-        leak_numbers(m, element, leading(m, before.row), leading(m, after.row));
-    else
-        leak_rows(m, element, before.row, after);
+    return *(const Run *)lags * (uint16_t)__builtin_popcount(bits);
 }
 
-/* End a cycle. Lanes whose IT condition fails idle through it. Idling echoes as computing does, so
- * that such a lane gets the same echo with any companions. */
-INLINE void leak_cycle(Machine *m, Activity activity)
+/* As leak_change() for two shared values, if no term has more lags than `reach`. */
+INLINE void leak_numbers(Machine *m, Element element, Value before, Value after, size_t reach)
+{
+    const Terms *terms = &m->control.weights.terms[element];
+    uint32_t set = element < SHADOW_A ? number_of(after) : 0;
+    uint32_t toggled = number_of((Value){before.bits ^ after.bits});
+#pragma GCC unroll 1
+    for (size_t k = 0; k < reach; k += RUN)
+        *(Run *)(m->leakage.current + k) +=
+            times_bits(terms->weight + k, set) + times_bits(terms->distance + k, toggled);
+}
+
+/* End a cycle, which has so many `phases`. */
+INLINE void leak_cycle(Machine *m, Activity activity, size_t phases)
 {
     Leakage *leakage = &m->leakage;
     const Weights *weights = &m->control.weights;
-    int16_t *now = leakage->shared + leakage->staged;
-    const int16_t *echo = weights->echo[activity == IDLE ? COMPUTING : activity];
-    const int16_t *word = weights->echo[leakage->word], *wide = weights->echo[leakage->wide];
-    unsigned k = 0;
+    Fetch fetch = leakage->fetch;
+    int16_t *response = leakage->response;
+    size_t own = weights->own;
 #pragma GCC unroll 1
-    do
-        *(Run *)(now + k) += *(Run *)(echo + k) + *(Run *)(word + k) + *(Run *)(wide + k);
-    while ((k += RUN) < tail_length(m));
-    if (!all_act(m)) {
-        leak_activity(m, weights->activity[activity] - weights->activity[IDLE]);
-        activity = IDLE;
+    for (size_t k = 0; k < ECHO * phases; k += RUN) {
+        Run *current = (Run *)(leakage->current + k);
+        *(Run *)(response + k) = *current + *(Run *)(weights->cycles[activity] + k) +
+                                 *(Run *)(weights->fetches[fetch.echo] + k);
+        *current = (Run){0};
     }
-    now[weights->own] += weights->activity[activity] + leakage->fetch_level;
-    leakage->fetch_level = 0;
-    leakage->word = leakage->wide = IDLE;
-    leakage->staged += weights->phases;
-    if (leakage->staged + weights->phases + weights->reach % RUN > STAGE)
+    response[own] += fetch.level;
+    leakage->fetch = (Fetch){0};
+    leakage->response = response + ECHO * phases + RUN;
+    if ((leakage->now += phases) >= leakage->full)
         unstage(m);
 }

@@ -5,6 +5,7 @@
  */
 #include <string.h>
 
+#include "count.h"
 #include "leakage.h"
 
 #if LANES == 1
@@ -44,10 +45,10 @@ enum { TOGETHER = LANES < 8 ? LANES : 8 };
 
 /* Store RUN levels from `at` for the lanes from `first`: the shared ones, and if asked to, each
  * lane's `own` and its old `tail`. */
-INLINE void store_runs(const Leakage *leakage, unsigned first, int16_t *const *ends, size_t at,
+INLINE void store_runs(const Leakage *leakage, const Run *sums, unsigned first, int16_t *const *ends, size_t at,
                        bool own, bool tail)
 {
-    Run shared = *(const Run *)(leakage->shared + at), runs[TOGETHER] = {0};
+    Run shared = sums[at / RUN], runs[TOGETHER] = {0};
     if (own)
         transpose(leakage->stage + at, first, runs);
 #pragma GCC unroll 8
@@ -59,37 +60,69 @@ INLINE void store_runs(const Leakage *leakage, unsigned first, int16_t *const *e
     }
 }
 
+/* The Run from level `at` of the sum of the responses, each from the first level of its cycle. */
+INLINE Run sum_responses(const Machine *m, unsigned staged, unsigned at)
+{
+    unsigned phases = m->control.weights.phases, tail = tail_length(m);
+    unsigned end = at + RUN <= staged ? at + RUN : staged + 1;
+    unsigned first = at < tail ? 0 : (at - tail) / phases + 1, last = (end - 1) / phases;
+    size_t step = tail + RUN - phases;
+    const int16_t *from = m->leakage.responses + RUN + at;
+    Run sum = {0};
+#pragma GCC unroll 4
+    for (size_t cycle = first; cycle <= last; cycle++)
+        sum += *(const Run *)(from + cycle * step);
+    return sum;
+}
+
 void unstage(Machine *m)
 {
     Leakage *leakage = &m->leakage;
     const Weights *weights = &m->control.weights;
     if (!m->control.levels)
         return;
+    uint32_t staged = leakage->now - leakage->stage;
+    /* What has been driven since the last cycle. */
+    for (size_t k = 0; k < tail_length(m); k += RUN) {
+        *(Run *)(leakage->response + k) = *(Run *)(leakage->current + k);
+        *(Run *)(leakage->current + k) = (Run){0};
+    }
     /* With a lead, a trace is as if its hidden cycles had never run. Other lanes' levels go to the
      * spare trace after the last. */
     Row stored = weights->lead ? m->group & ~m->r[CLOSED] : m->group;
     Row ends = lane_numbers() * m->control.stride + HISTORY +
-               (m->r[CYCLES] + m->elapsed) * weights->phases - leakage->staged;
+               (m->r[CYCLES] + m->elapsed) * weights->phases - staged;
     ends = choose(stored, ends, splat(LANES * m->control.stride));
-    size_t own = leakage->staged + weights->reach, tail = tail_length(m);
-    size_t all = leakage->staged + tail;
+    size_t own = staged + weights->reach, tail = tail_length(m);
+    size_t all = staged + tail;
+    Run sums[(STAGE + REACH) / RUN + 1];
+    for (size_t at = 0; at < all; at += RUN)
+        sums[at / RUN] = sum_responses(m, staged, at);
     for (unsigned first = 0; first < LANES; first += TOGETHER) {
-        if (!(uint8_t)(m->lanes >> first))
+        if (!((m->lanes >> lane_at(first) | m->lanes >> lane_at(first + TOGETHER / 2)) & 15))
             continue;
         int16_t *traces[TOGETHER];
         for (unsigned i = 0; i < TOGETHER; i++)
-            traces[i] = m->control.levels + lanes_of(&ends)[first + i];
+            traces[i] = m->control.levels + lanes_of(&ends)[lane_at(first) + lane_at(i)];
         size_t at = 0;
         for (; at < tail; at += RUN)
-            store_runs(leakage, first, traces, at, true, true);
+            store_runs(leakage, sums, first, traces, at, true, true);
         for (; at < own; at += RUN)
-            store_runs(leakage, first, traces, at, true, false);
+            store_runs(leakage, sums, first, traces, at, true, false);
         for (; at < all; at += RUN)
-            store_runs(leakage, first, traces, at, false, false);
+            store_runs(leakage, sums, first, traces, at, false, false);
     }
     memset(leakage->stage, 0, own * sizeof(Levels));
-    memset(leakage->shared, 0, all * sizeof(int16_t));
-    leakage->staged = 0;
+    clear_stage(m);
+}
+
+void clear_stage(Machine *m)
+{
+    Leakage *leakage = &m->leakage;
+    const Weights *weights = &m->control.weights;
+    leakage->now = leakage->stage;
+    leakage->full = leakage->stage + STAGE + 1 - weights->phases - weights->reach % RUN;
+    leakage->response = leakage->responses + RUN;
 }
 
 void drop_levels(Machine *m, Lanes lanes)

@@ -4,6 +4,8 @@
  * levels are made `lead` cycles late, and are read that far ahead.
  */
 #pragma once
+#include <stddef.h>
+
 #include "../engine/core.h"
 #include "../hidden/state.h"
 
@@ -19,28 +21,39 @@ enum {
     SLACK = 136,           /* Cycles of room for the instruction that runs past a window's end. */
 };
 
-/* What else leaves an echo: using up each word of a 16-byte line, and a 32-bit instruction. */
-enum { FIRST_WORD = ACTIVITIES, WIDE = FIRST_WORD + 4, CAUSES };
-
-/* What one bit adds to the level that comes `lag` after the first of its cycle. */
+/* What fetching an instruction adds from its first cycle on. */
 typedef struct {
-    uint16_t lag;
-    int16_t weight;
+    int16_t level; /* For the bits that toggle. */
+    uint16_t echo; /* Which of Weights.fetches it leaves. The first is none. */
+} Fetch;
+
+/* An instruction is 16 or 32 bits wide, and uses up no word or one of a 16-byte line. */
+enum { FETCHES = 2 * 5 };
+
+/* What one bit adds to a later level. A weight of 0 ends a list of them. */
+typedef struct {
+    uint32_t offset;     /* How many Levels later than the first of its cycle, in bytes. */
+    int16_t weight[2];   /* The same twice, as the host copies words to all lanes the fastest. */
 } Tap;
 
+/* What one bit adds at each lag. */
+typedef int16_t Lags[REACH];
+
+/* The lags of an element's two terms, and those of them that are not zero. */
 typedef struct {
-    uint32_t count;
-    Tap taps[REACH];
-} Term;
+    Tap weight_taps[REACH + 1], distance_taps[REACH + 1];
+    Lags weight, distance;
+} Terms;
 
 /* Integer weights of the leakage model. */
 typedef struct {
     uint32_t phases, lead;
-    uint32_t own;   /* Where activities, fetches and most terms act, counted as Tap.lag is. */
+    uint32_t own;   /* Where activities, fetches and most terms act, as a lag. */
     uint32_t reach; /* The levels that a cycle's terms can touch. No fewer than `phases`. */
-    int32_t activity[ACTIVITIES], fetch[3];
-    Term weight[ELEMENTS], distance[ELEMENTS];
-    int16_t echo[CAUSES][REACH];
+    int32_t fetch[3];
+    Terms terms[ELEMENTS];
+    Lags cycles[ACTIVITIES]; /* The level of each activity, and its echo. */
+    Lags fetches[FETCHES];
 } Weights;
 
 /* The measuring chain. */
@@ -54,16 +67,18 @@ typedef struct {
     float gain, offset, noise, top;
 } Chain;
 
-VECTOR(int16_t, Levels);
 /* Unsigned, because sums wrap around in the spare trace. */
 typedef uint16_t Run __attribute__((vector_size(2 * RUN), aligned(2), may_alias));
 
-/* A level is the sum of what `stage` has for its lane, and of what `shared` has for the group.
- * Those past `staged` are still being summed. */
+/* A level is the sum of what `stage` has for its lane, and of what the `responses` of the cycles
+ * around it have for the whole group. Those from `now` on are still being summed. */
 typedef struct {
-    unsigned staged;
-    int32_t fetch_level; /* Of an instruction that has yet to spend a cycle, */
-    unsigned word, wide; /* and the causes of its echo. IDLE has none. */
-    int16_t shared[STAGE + 2 * REACH + RUN];
+    Levels *now, *full; /* This cycle's place in `stage`, and where that must be emptied. */
+    int16_t *response;  /* Its place in `responses`. A Run of zeros lies on each side of one. */
+    Fetch fetch; /* Of an instruction that has yet to spend a cycle. */
+    Value compared[2]; /* The last two values on a bus that were compared, */
+    Levels distance;   /* and in how many bits they differ. */
+    Lags current;  /* This cycle's response so far. */
+    int16_t responses[(STAGE + 2) * (ECHO + RUN) + 2 * REACH];
     Levels stage[STAGE + REACH];
 } Leakage;

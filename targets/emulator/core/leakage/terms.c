@@ -1,42 +1,42 @@
 /* What the weight and the distance of an element add to the stage. Most of the time goes here. */
+#include <string.h>
+
 #include "count.h"
 #include "leakage.h"
 
-/* Most terms have one tap. In one that has none, the first is all zero. */
-#define EACH_TAP(tap, term, statement)                                                             \
-    do {                                                                                           \
-        const Tap *tap = (term)->taps;                                                             \
-        statement;                                                                                 \
-        if (__builtin_expect((term)->count > 1, 0))                                                \
-            _Pragma("GCC unroll 1") for (const Tap *end = tap + (term)->count; ++tap < end;)       \
-                statement;                                                                         \
-    } while (0)
-
-/* Each active lane adds `term` for its own count of bits. */
-INLINE void add_counts(Machine *m, const Term *term, Levels counts)
+INLINE Levels weight_in_all(const Tap *tap)
 {
-    Levels *stage = m->leakage.stage + m->leakage.staged;
-    if (!all_act(m))
-        counts &= CONVERT(m->active, Levels);
-    EACH_TAP(tap, term, stage[tap->lag] += counts * tap->weight);
+    typedef uint32_t Twos __attribute__((vector_size(LANES > 1 ? sizeof(Levels) : 4)));
+    uint32_t two;
+    memcpy(&two, tap->weight, sizeof two);
+    Twos twos = (Twos){0} + two;
+    Levels weight;
+    memcpy(&weight, &twos, sizeof weight);
+    return weight;
 }
 
-/* The whole group adds `term` for the same `bits`. */
-INLINE void add_shared(Machine *m, const Term *term, uint32_t bits)
+/* Each lane adds the taps for its own count of bits. There is at least one. */
+INLINE void add_counts(Machine *m, const Tap *tap, Levels counts)
 {
-    int16_t *levels = m->leakage.shared + m->leakage.staged;
-    int count = __builtin_popcount(bits);
-    EACH_TAP(tap, term, levels[tap->lag] += count * tap->weight);
+    char *now = (char *)m->leakage.now;
+#pragma GCC unroll 1
+    do
+        *(Levels *)(now + tap->offset) += counts * weight_in_all(tap);
+    while ((++tap)->weight[1]);
 }
 
 INLINE void add_weight(Machine *m, Element element, Value value)
 {
-    static const Row zeros;
-    const Term *weight = &m->control.weights.weight[element];
-    if (value.shared)
-        add_shared(m, weight, leading(m, value.row));
-    else if (weight->count)
-        add_counts(m, weight, count_differences(m, value.row, &zeros));
+    const Terms *terms = &m->control.weights.terms[element];
+    if (!terms->weight_taps->weight[1])
+        return;
+    if (!is_shared(value))
+        return add_counts(m, terms->weight_taps, weight_of(value));
+    size_t k = 0;
+#pragma GCC unroll 1
+    do
+        *(Run *)(m->leakage.current + k) += times_bits(terms->weight + k, number_of(value));
+    while ((k += RUN) < m->control.weights.reach);
 }
 
 void leak_weight(Machine *m, Element element, Value value)
@@ -44,26 +44,54 @@ void leak_weight(Machine *m, Element element, Value value)
     add_weight(m, element, value);
 }
 
-void leak_numbers(Machine *m, Element element, uint32_t before, uint32_t after)
+INLINE Row differences(Value one, Value other)
 {
-    if (element < SHADOW_A)
-        add_shared(m, &m->control.weights.weight[element], after);
-    add_shared(m, &m->control.weights.distance[element], before ^ after);
+    return is_shared(one)     ? *row_at(other) ^ number_of(one)
+           : is_shared(other) ? *row_at(one) ^ number_of(other)
+                              : *row_at(one) ^ *row_at(other);
 }
 
-void leak_rows(Machine *m, Element element, const Row *before, Value after)
+/* A value often follows the same one on several elements, so the last distance is kept. That is so
+ * only for a bus, since what the others hold can be a view of a row that changes. */
+void leak_change(Machine *m, Element element, Value before, Value after)
 {
-    const Term *distance = &m->control.weights.distance[element];
+    Leakage *leakage = &m->leakage;
+    const Tap *taps = m->control.weights.terms[element].distance_taps;
+    if (is_shared(before) && is_shared(after))
+        return leak_numbers(m, element, before, after, m->control.weights.reach);
     if (element < SHADOW_A)
         add_weight(m, element, after);
-    if (after.shared && is_shared(m, before))
-        add_shared(m, distance, leading(m, before) ^ leading(m, after.row));
-    else if (distance->count)
-        add_counts(m, distance, count_differences(m, before, after.row));
+    if (before.bits == after.bits || !taps->weight[1])
+        return;
+    if (before.bits == leakage->compared[0].bits && after.bits == leakage->compared[1].bits)
+        return add_counts(m, taps, leakage->distance);
+    Levels counts = count_levels(m, differences(before, after));
+    if (element < SHADOW_A) {
+        leakage->compared[0] = before;
+        leakage->compared[1] = after;
+        leakage->distance = counts;
+    }
+    add_counts(m, taps, counts);
 }
 
-void leak_activity(Machine *m, int16_t level)
+static void add_active(Machine *m, const Tap *taps, const Row *bits)
 {
-    m->leakage.stage[m->leakage.staged + m->control.weights.own] +=
-        CONVERT(m->active, Levels) & level;
+    if (taps->weight[1])
+        add_counts(m, taps, count_levels(m, *bits & m->active));
+}
+
+void leak_active(Machine *m, Element element, const Row *before, const Row *after)
+{
+    const Terms *terms = &m->control.weights.terms[element];
+    Row toggled = *before ^ *after;
+    if (element < SHADOW_A)
+        add_active(m, terms->weight_taps, after);
+    add_active(m, terms->distance_taps, &toggled);
+}
+
+void leak_activity(Machine *m, Activity activity)
+{
+    const Weights *weights = &m->control.weights;
+    int16_t more = weights->cycles[activity][weights->own] - weights->cycles[IDLE][weights->own];
+    m->leakage.now[weights->own] += count_levels(m, m->active & 1) * more;
 }

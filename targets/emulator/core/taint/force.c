@@ -72,7 +72,7 @@ static void replace_copies(Machine *m, uint32_t old, uint32_t value)
     for (uint32_t i = 0, at = m->r[SP][0]; i < FRAME_WORDS && (cell = taint_cells(m, at, 4));
          i++, at += 4)
         if (cell->open && load_row(m, shared_address(at), 4)[0] == old)
-            store(m, shared_address(at), 4, &(Row){value});
+            store(m, shared_address(at), 4, shared(value));
 }
 
 /* Where the flags come from a comparison, give its register a value that goes the wanted way, so

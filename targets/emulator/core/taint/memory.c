@@ -229,7 +229,7 @@ void taint_declassify(Machine *m, uint32_t address, uint32_t size)
         Row byte = load_row(m, shared_address(address + i), 1);
         if (force && i < 4) {
             byte = choose(splat(cell->open), splat(force->value >> 8 * i), byte);
-            store(m, shared_address(address + i), 1, &byte);
+            store(m, shared_address(address + i), 1, shared(byte[0]));
         }
         word |= i < 4 ? byte[0] << 8 * i : 0;
         bits += __builtin_popcount(cell->secret);

@@ -19,10 +19,9 @@ void jump(Machine *m, const Op *op, uint32_t target, unsigned refill)
 static void report_look_up(Machine *m, const Op *op, uint32_t address, uint32_t entry,
                            unsigned setup)
 {
-    Row data = splat(entry);
     report_address(m, op, shared_address(address));
     report_cycles(m, ADDRESSING, setup);
-    report_data(m, op, PC, shared_address(address), shared_value(m, &data));
+    report_data(m, op, false, PC, shared_address(address), NULL, shared(entry));
     report_cycles(m, LOADING, 1);
 }
 
@@ -40,9 +39,9 @@ void execute_branch(Machine *m, const Op *op)
     switch (op->kind) {
     case BRANCH: taken = op->condition == ALWAYS || agree_on_condition(m, op); break;
     case BRANCH_ZERO:
-        taken = !agree(m, (Row)(m->r[op->rn] == 0)) == !!(op->variant & SUBTRACT);
+        taken = !agree(m, (Row)(register_row(m, op->rn) == 0)) == !!(op->variant & SUBTRACT);
         break;
-    case BRANCH_TO: target = agree(m, m->r[op->rn] + m->r[op->rm]); break;
+    case BRANCH_TO: target = agree(m, register_row(m, op->rn) + register_row(m, op->rm)); break;
     default:
         address = agree(m, address_of(m, op));
         entry = agree(m, load_row(m, shared_address(address), op->width / 8));

@@ -2,80 +2,132 @@
 #include "shifter.h"
 #include "timing.h"
 
-/* It may be put in `spare`. */
-INLINE const Row *second_operand(Machine *m, const Op *op, Row *spare)
+/* The second operand, before its shift. */
+INLINE Value second_operand(Machine *m, const Op *op)
 {
-    if (op->rm == ZERO) {
-        *spare = splat(op->imm);
-        report_bus(m, BUS_B, shared_value(m, spare));
-        return spare;
-    }
-    const Row *value = read_register(m, op->rm, BUS_B);
-    if (op->rs != ZERO) {
-        const Row *amount = read_register(m, op->rs, BUS_A);
-        *spare = shift_each(*value, op->shift, *amount & 0xFF);
-    } else if (op->shift != LSL || op->amount) {
-        *spare = shift_all(*value, op, m->r[APSR]);
-    } else {
+    Value value = op->rm == ZERO ? shared(op->imm) : register_value(m, op->rm);
+    report_bus(m, BUS_B, value);
+    if (op->rs != ZERO)
+        read_register(m, op->rs, BUS_A);
+    return value;
+}
+
+INLINE bool shifts(const Op *op)
+{
+    return op->rm != ZERO && (op->rs != ZERO || op->shift != LSL || op->amount);
+}
+
+/* The second operand after its shift. It may be a view of `spare`. */
+INLINE Value shifted(Machine *m, const Op *op, Value value, Row *spare)
+{
+    if (!shifts(op))
         return value;
-    }
-    return spare;
+    if (is_shared(value) && op->rs == ZERO && op->shift != RRX)
+        return shared(shift_all(row_of(value), op, splat(0))[0]);
+    const Row *row = row_in(value, spare);
+    if (op->rs == ZERO)
+        *spare = shift_all(*row, op, m->r[APSR]);
+    else
+        *spare = shift_each(*row, op->shift, register_row(m, op->rs) & 0xFF);
+    return view_of(spare);
 }
 
-INLINE Row logic(Machine *m, const Op *op, Row result)
+/* Set N and Z from `count` pieces of a result, and if it is a sum, C and V. A single piece stands for all lanes. */
+INLINE void set_flags(Machine *m, const Op *op, const Piece *a, const Piece *b, const Piece *result,
+                      unsigned count, bool adds)
 {
-    if (sets_flags(m, op)) {
-        Row carry = shifter_carry(m, op, m->r[op->rm] | op->imm, m->r[APSR]);
-        write_flags(m, NZ | C, negative_and_zero(result) | (carry & C));
+    uint32_t not_a = -(op->kind == RSB), not_b = -(op->kind == SUB || op->kind == SBC);
+    Piece *apsr = pieces_of(&m->r[APSR]), flags = {0};
+    EACH_PIECE (i, PIECES) {
+        if (i < count) {
+            Piece sum = result[i], x = a[i] ^ not_a, y = b[i] ^ not_b;
+            Piece carries = (x & y) | ((x | y) & ~sum), overflow = (x ^ sum) & (y ^ sum);
+            flags = (sum & 1u << FLAG_N) | ((Piece)(sum == 0) & 1u << FLAG_Z);
+            if (adds)
+                flags |= carries >> 31 << FLAG_C | overflow >> 31 << FLAG_V;
+        }
+        apsr[i] ^= (apsr[i] ^ flags) & pieces_of(&m->active)[i] & (adds ? NZ | C | V : NZ);
     }
-    return result;
 }
 
-INLINE Row add(Machine *m, const Op *op, Row a, Row b, Row carry)
+/* The ALU's own operations, on `count` pieces. Only PIECES of them can add the carry. */
+INLINE void alu(Machine *m, const Op *op, const Piece *a, const Piece *b, Piece *restrict result, unsigned count)
 {
-    Row sum = a + b + carry;
-    if (sets_flags(m, op)) {
-        Row carries = (a & b) | ((a | b) & ~sum), overflow = (a ^ sum) & (b ^ sum);
-        Row flags = (carries >> (31 - FLAG_C) & C) | (overflow >> (31 - FLAG_V) & V);
-        write_flags(m, NZ | C | V, negative_and_zero(sum) | flags);
-    }
-    return sum;
-}
-
-INLINE Row result_of(Machine *m, const Op *op, Row a, Row b)
-{
+#define EACH(formula) EACH_PIECE (i, count) result[i] = formula; break
+#define CARRY (pieces_of(&m->r[APSR])[i] >> FLAG_C & 1)
     switch (op->kind) {
-    case AND: return logic(m, op, a & b);
-    case BIC: return logic(m, op, a & ~b);
-    case ORR: return logic(m, op, a | b);
-    case ORN: return logic(m, op, a | ~b);
-    case EOR: return logic(m, op, a ^ b);
-    case ADD: return add(m, op, a, b, splat(0));
-    case ADC: return add(m, op, a, b, m->r[APSR] >> FLAG_C & 1);
-    case SUB: return add(m, op, a, ~b, splat(1));
-    case SBC: return add(m, op, a, ~b, m->r[APSR] >> FLAG_C & 1);
-    case RSB: return add(m, op, ~a, b, splat(1));
-    case MERGE: return choose(splat(op->mask), b, a);
-    case EXTEND: return a + extend(b, op);
-    case REVERSE: return reverse(b, op->mask);
-    case REVSH: return (Row)signed_field(reverse(b, op->mask), 0, 16);
-    case CLZ: return 32 - bit_length(b);
-    default: {
-        Row first = a, second = b, result; /* Copies, so that a and b can stay in registers. */
-        dsp_result(m, op, &first, &second, &result);
-        return result;
+    case AND: EACH(a[i] & b[i]);
+    case BIC: EACH(a[i] & ~b[i]);
+    case ORR: EACH(a[i] | b[i]);
+    case ORN: EACH(a[i] | ~b[i]);
+    case EOR: EACH(a[i] ^ b[i]);
+    case ADD: EACH(a[i] + b[i]);
+    case ADC: EACH(a[i] + b[i] + CARRY);
+    case SUB: EACH(a[i] - b[i]);
+    case SBC: EACH(a[i] + ~b[i] + CARRY);
+    case RSB: EACH(b[i] - a[i]);
+    default: __builtin_unreachable();
     }
+    if (!sets_flags(m, op))
+        return;
+    if (op->kind >= ADD)
+        set_flags(m, op, a, b, result, count, true);
+    else
+        set_flags(m, op, a, b, result, count, false);
+}
+
+INLINE Value alu_result(Machine *m, const Op *op, Value a, Value b)
+{
+    if (LANES > 1 && op->kind == ORR && op->rn == ZERO && !shifts(op) && !sets_flags(m, op))
+        return b;
+    if (is_shared(a) && is_shared(b) && op->kind != ADC && op->kind != SBC) {
+        Piece x = (Piece){0} + number_of(a), y = (Piece){0} + number_of(b), result;
+        alu(m, op, &x, &y, &result, 1);
+        return shared(result[0]);
     }
+    Row spares[2];
+    alu(m, op, pieces_of(row_in(a, spares)), pieces_of(row_in(b, spares + 1)), pieces_of(next_slot(m)), PIECES);
+    return new_value(m);
+}
+
+static __attribute__((noinline)) Value other_result(Machine *m, const Op *op, Value first, Value second)
+{
+    Row spares[2], *result = next_slot(m);
+    const Row *a = row_in(first, spares), *b = row_in(second, spares + 1);
+    switch (op->kind) {
+    case MERGE: *result = choose(splat(op->mask), *b, *a); break;
+    case EXTEND: *result = *a + extend(*b, op); break;
+    case REVERSE: *result = reverse(*b, op->mask); break;
+    case REVSH: *result = (Row)signed_field(reverse(*b, op->mask), 0, 16); break;
+    case CLZ: *result = 32 - bit_length(*b); break;
+    default: dsp_result(m, op, a, b, result);
+    }
+    return new_value(m);
+}
+
+/* A logical operation leaves the shifter's carry in C. `operand` is as it was before the shift. */
+static __attribute__((noinline)) void set_carry(Machine *m, const Op *op, Value operand)
+{
+    Row carry = shifter_carry(m, op, row_of(operand), m->r[APSR]);
+    m->r[APSR] = choose(m->active & (uint32_t)C, carry, m->r[APSR]);
 }
 
 void execute_compute(Machine *m, const Op *op)
 {
     issue(m, op, (Course){0});
     report_computation(m, op);
-    Row spare;
-    const Row *a = read_register(m, op->rn, BUS_A), *b = second_operand(m, op, &spare);
-    Row result = result_of(m, op, *a, *b);
-    write_result(m, BUS_RESULT, op->rd, &result);
+    Row spare, flags;
+    Value a = read_register(m, op->rn, BUS_A), operand = second_operand(m, op);
+    Value b = shifted(m, op, operand, &spare);
+    bool probed = LANES > 1 && m->probes && op->kind <= RSB && sets_flags(m, op);
+    if (probed)
+        flags = m->r[APSR];
+    Value result = op->kind <= RSB ? alu_result(m, op, a, b) : other_result(m, op, a, b);
+    if (op->kind < ADD && sets_flags(m, op) && (shifts(op) || op->variant & IMMEDIATE_CARRY))
+        set_carry(m, op, operand);
+    if (probed)
+        report_flags(m, &flags);
+    write_result(m, BUS_RESULT, op->rd, result);
     report_cycles(m, COMPUTING, 1);
     report_cycles(m, IDLE, system_cycles(&m->control.core, op));
 }

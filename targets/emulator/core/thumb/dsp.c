@@ -79,7 +79,7 @@ INLINE Row result_of(Machine *m, const Op *op, Row a, Row b)
     case USAD8:
         for (unsigned low = 0; low < 32; low += 8)
             sum += absolute((a >> low & 0xFF) - (b >> low & 0xFF));
-        return sum + m->r[op->ra];
+        return sum + register_row(m, op->ra);
     default: return parallel(m, op, a, b);
     }
 }

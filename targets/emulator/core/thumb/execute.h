@@ -37,13 +37,13 @@ INLINE Timing issue(Machine *m, const Op *op, Course course)
 }
 
 /* A register, whose value travels on `bus`. */
-INLINE const Row *read_register(Machine *m, unsigned index, Element bus)
+INLINE Value read_register(Machine *m, unsigned index, Element bus)
 {
-    if (LANES > 1 && m->unchecked >> index & 1)
-        check_register(m, index);
-    if (index != ZERO)
-        report_bus(m, bus, register_value(m, index));
-    return &m->r[index];
+    if (index == ZERO)
+        return shared(0);
+    Value value = register_value(m, index);
+    report_bus(m, bus, value);
+    return value;
 }
 
 /* Fails if the stack pointer has gone below its limit. */
@@ -54,28 +54,23 @@ INLINE void write_register(Machine *m, unsigned index, Value value)
     if (index == NOWHERE)
         return;
     report_write(m, index, value);
-    assign(m, &m->r[index], value.row);
-    if (LANES > 1)
-        m->shared = (m->shared & ~(1ull << index)) | (uint16_t)((uint64_t)value.shared << index);
+    set_register(m, index, value);
     if (index == SP)
         check_stack(m);
 }
 
 /* The same out of line, for rarer cases. */
-void write_row(Machine *m, unsigned index, const Row *row);
+void write_value(Machine *m, unsigned index, Value value);
 
 INLINE void write_number(Machine *m, unsigned index, uint32_t number)
 {
-    if (index != NOWHERE) {
-        Row row = splat(number);
-        write_row(m, index, &row);
-    }
+    if (index != NOWHERE)
+        write_value(m, index, shared(number));
 }
 
 /* A result travels on `bus` to its register. */
-INLINE void write_result(Machine *m, Element bus, unsigned index, const Row *row)
+INLINE void write_result(Machine *m, Element bus, unsigned index, Value result)
 {
-    Value result = value_of(m, row);
     report_bus(m, bus, result);
     write_register(m, index, result);
 }
@@ -83,9 +78,12 @@ INLINE void write_result(Machine *m, Element bus, unsigned index, const Row *row
 /* Replace the APSR's bits within `which`. */
 INLINE void write_flags(Machine *m, uint32_t which, Row flags)
 {
-    Row apsr = choose(m->active & which, flags, m->r[APSR]);
-    report_flags(m, apsr);
-    m->r[APSR] = apsr;
+    Row before = m->r[APSR];
+    m->r[APSR] = choose(m->active & which, flags, before);
+    if (LANES > 1 && m->probes) {
+        Row copy = before;
+        report_flags(m, &copy);
+    }
 }
 
 /* Q is sticky: it is set where `saturated` is, and left alone elsewhere. */
@@ -106,22 +104,15 @@ INLINE Row negative_and_zero(Row result)
 
 INLINE Row address_of(const Machine *m, const Op *op)
 {
-    return m->r[op->rn] + (m->r[op->rm] << op->amount) + op->imm;
+    return register_row(m, op->rn) + (register_row(m, op->rm) << op->amount) + op->imm;
 }
 
 /* The mask of the lanes in which a condition code holds. */
 INLINE Row holds(Row apsr, unsigned condition)
 {
-    Row n = apsr, z = apsr << 1, c = apsr << 2, v = apsr << 3, top;
-    switch (condition / 2) {
-    case 0: top = z; break;
-    case 1: top = c; break;
-    case 2: top = n; break;
-    case 3: top = v; break;
-    case 4: top = c & ~z; break;
-    case 5: top = ~(n ^ v); break;
-    case 6: top = ~(n ^ v) & ~z; break;
-    default: return splat(~0u);
-    }
-    return bit_mask(top, 31) ^ -(condition & 1);
+    /* From the top bit down, whether it does for each value of the four flags. */
+    enum { IF_N = 0x00FF, IF_Z = 0x0F0F, IF_C = 0x3333, IF_V = 0x5555, IF_GE = 0xFFFF ^ IF_N ^ IF_V };
+    static const uint16_t tables[] = {IF_Z, IF_C, IF_N, IF_V, IF_C & ~IF_Z, IF_GE, IF_GE & ~IF_Z};
+    uint32_t table = condition < ALWAYS ? (tables[condition / 2] ^ -(condition & 1)) << 16 : ~0u;
+    return bit_mask(splat(table) << (apsr >> FLAG_V), 31);
 }

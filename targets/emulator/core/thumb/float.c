@@ -36,7 +36,8 @@ void execute_float(Machine *m, const Op *op)
     unsigned extra = float_cycles(&m->control.core, op) - 1;
     issue(m, op, (Course){.extra = extra});
     report_computation(m, op);
-    Row a = *read_register(m, op->rn, BUS_A), b = *read_register(m, op->rm, BUS_B), result = {0};
+    Row a = row_of(read_register(m, op->rn, BUS_A)), b = row_of(read_register(m, op->rm, BUS_B));
+    Row result = {0};
     if (op->kind == FLOAT_SELECT)
         result = choose(holds(m->r[APSR], op->condition), a, b);
     else
@@ -47,8 +48,8 @@ void execute_float(Machine *m, const Op *op)
                               lanes_of(&m->r[op->ra])[lane], (uint32_t *)&m->r[FPSCR] + lane);
     report_cycles(m, activity, extra);
     if (op->rd != NOWHERE) {
-        result = choose(splat(op->mask), result, m->r[op->rd]);
-        write_result(m, BUS_RESULT, op->rd, &result);
+        result = choose(splat(op->mask), result, register_row(m, op->rd));
+        write_result(m, BUS_RESULT, op->rd, value_of(m, result));
     }
     report_cycles(m, activity, 1);
 }

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 
 #include "../engine/core.h"
+#include "../leakage/state.h"
 #include "queue.h"
 
 /* Rows of the register file. ZERO stands for an absent source, NOWHERE for an absent result. */
@@ -143,7 +144,7 @@ typedef struct {
     uint8_t feeds;             /* A Feeds. */
     bool folds;                /* An IT follows, and can share its cycle. */
     uint32_t variant, imm, mask, step;
-    int32_t fetch_level; /* Its share of the power, fixed by the code around it. */
+    Fetch fetch; /* Its share of the power, fixed by the code around it. */
     LastRun last[2];     /* Two that differed. */
     uint8_t list[32];
 } Op;

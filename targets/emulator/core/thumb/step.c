@@ -5,18 +5,19 @@
 
 void check_stack(Machine *m)
 {
-    uint32_t lowest = smallest(m->r[SP], m->active);
+    Value sp = register_view(m, SP);
+    uint32_t lowest = is_shared(sp) ? number_of(sp) : smallest(*row_at(sp), m->active);
     if (lowest < m->control.lowest_sp)
         m->control.lowest_sp = lowest;
     if (lowest < m->control.stack_limit) {
-        m->leader = smallest(lane_numbers(), m->active & (Row)(m->r[SP] == lowest));
+        m->leader = smallest(lane_numbers(), m->active & (Row)(row_of(sp) == lowest));
         fail(m, STACK_OVERFLOW, lowest);
     }
 }
 
-void write_row(Machine *m, unsigned index, const Row *row)
+void write_value(Machine *m, unsigned index, Value value)
 {
-    write_register(m, index, value_of(m, row));
+    write_register(m, index, value);
 }
 
 /* It is out of line, to keep the instructions small. */
@@ -55,13 +56,16 @@ static __attribute__((noinline)) void execute_if(Machine *m, const Op *op)
     bool executes = alike ? any(passing & m->group) : agree(m, passing);
     if (executes) {
         set_active(m, passing);
-        execute(m, op);
+        if (all_act(m))
+            execute(m, op);
+        else
+            in_active_lanes(m, execute_compute, op);
         set_active(m, m->group);
     } else {
         report_skip(m, op);
         report_cycles(m, IDLE, issue(m, op, (Course){.skipped = true}).setup);
     }
-    hash(m, PREDICATE_HASH, passing);
+    hash_rows(m, PREDICATE_HASH, &passing);
     m->context.it = m->context.it & 7 ? (m->context.it & 0xE0) | (m->context.it << 1 & 0x1F) : 0;
 }
 
@@ -99,6 +103,7 @@ INLINE void step(Machine *m)
     m->next_pc = m->pc + op->length;
     if (op->rn == PC || op->rm == PC)
         m->r[PC] = splat(m->pc + 4);
+    make_room(m);
     report_fetch(m, op);
 
     if (m->stalls)

@@ -2,25 +2,30 @@
 #include "shifter.h"
 #include "timing.h"
 
-INLINE void move_one(Machine *m, const Op *op, unsigned index, Address address)
+INLINE void load_one(Machine *m, const Op *op, unsigned index, Address address)
 {
     unsigned size = op->width / 8;
-    Row spare;
-    Value data =
-        op->kind == LOAD ? value_of(m, load(m, address, size, &spare)) : register_value(m, index);
-    if (op->kind == STORE && size < 4) {
-        spare = *data.row & ~0u >> (32 - op->width);
-        data.row = &spare;
-    }
-    report_data(m, op, index, address, data);
-    if (op->kind == STORE)
-        return store(m, address, size, data.row);
-    if (op->variant & SIGNED) {
-        spare = extend(*data.row, op);
-        data.row = &spare;
-    }
+    Row spare, *word = near_word(m, address, size);
+    Value data = value_at(m, word ? word : load(m, address, size, &spare));
+    report_data(m, op, false, index, address, word, data);
+    if (op->variant & SIGNED)
+        data = value_of(m, extend(row_of(data), op));
     if (index != PC)
         write_register(m, index, data);
+}
+
+INLINE void store_one(Machine *m, const Op *op, unsigned index, Address address)
+{
+    unsigned size = op->width / 8;
+    Row *word = near_word(m, address, size);
+    Value data = register_value(m, index);
+    if (size < 4)
+        data = value_of(m, row_of(data) & ~0u >> (32 - op->width));
+    report_data(m, op, true, index, address, word, data);
+    if (word)
+        store_near(m, word, data);
+    else
+        store(m, address, size, data);
 }
 
 /* Updates the monitor, and says whether the access goes ahead. */
@@ -37,10 +42,19 @@ static bool exclusive(Machine *m, const Op *op)
 INLINE Address locate(Machine *m, const Op *op, Row *offsets)
 {
     Value base = register_value(m, op->rn);
-    if (base.shared && op->rm == ZERO)
-        return shared_address(leading(m, base.row) + op->imm);
+    if (is_shared(base) && op->rm == ZERO)
+        return shared_address(number_of(base) + op->imm);
     *offsets = address_of(m, op);
     return agree_on_address(m, offsets, op->width / 8, op->count);
+}
+
+/* The base register after its write-back. Such a transfer has no register offset. */
+INLINE Value moved(Machine *m, const Op *op, Address address)
+{
+    Address after = advanced(address, op->step - op->imm);
+    if (is_scattered(address) && op->count == 1 && op->step == op->imm && m->control.heard)
+        return held(m, BUS_ADDRESS);
+    return is_scattered(after) ? value_of(m, addresses(after)) : shared(after.first);
 }
 
 void execute_transfer(Machine *m, const Op *op)
@@ -66,17 +80,17 @@ void execute_transfer(Machine *m, const Op *op)
     read_register(m, op->rn, BUS_A);
     read_register(m, op->rm, BUS_B);
     report_cycles(m, ADDRESSING, timing.setup);
-    Row base;
-    Value moved = {&base, !is_scattered(address) && op->rm == ZERO};
-    if (op->variant & WRITE_BACK)
-        base = m->r[op->rn] + op->step;
+    /* A push that overflows the stack should say so, before it stores out of bounds. */
+    if (op->variant & WRITE_BACK && op->rn == SP)
+        write_value(m, SP, moved(m, op, address));
     for (unsigned i = 0; i < count; i++) {
-        /* A push that overflows the stack should say so, before it stores out of bounds. */
-        if (i == 0 && op->variant & WRITE_BACK && op->rn == SP)
-            write_row(m, SP, &base);
-        move_one(m, op, op->list[i], advanced(address, 4 * i));
+        make_room(m);
+        if (op->kind == LOAD)
+            load_one(m, op, op->list[i], advanced(address, 4 * i));
+        else
+            store_one(m, op, op->list[i], advanced(address, 4 * i));
         if (i == count - 1 && op->variant & WRITE_BACK && op->rn != SP)
-            write_register(m, op->rn, moved);
+            write_register(m, op->rn, moved(m, op, address));
         report_cycles(m, activity, 1);
     }
     if (op->variant & INTERWORK)

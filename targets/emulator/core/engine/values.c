@@ -1,0 +1,125 @@
+#include "values.h"
+
+#include <string.h>
+
+#include "../leakage/count.h"
+
+static const uint64_t ALL_SLOTS = (1ull << VALUE_SLOTS) - 1;
+
+/* A group begins with views of the rows. */
+void begin_values(Machine *m)
+{
+    for (unsigned i = 0; i < REGISTERS; i++)
+        m->values[i] = view_of(&m->r[i]);
+    m->values[ZERO] = shared(0);
+    for (unsigned i = PATH_HASH; i < ROWS; i++)
+        m->values[i] = !m->waiting_count && agrees(m, &m->r[i]) ? shared(leading(m, &m->r[i])) : view_of(&m->r[i]);
+    for (unsigned i = 0; i < CELL; i++)
+        m->hidden.held[i] = view_of(&m->hidden.rows[i]);
+    m->free = ALL_SLOTS;
+    m->leakage.compared[0].bits = 0;
+}
+
+INLINE void save(Row *rows, const Value *values, unsigned count, Row lanes)
+{
+#pragma GCC unroll 1
+    for (unsigned i = 0; i < count; i++)
+        if (values[i].bits != view_of(&rows[i]).bits)
+            rows[i] = select_lanes(lanes, row_of(values[i]), rows[i]);
+}
+
+/* Bring the rows up to date, in the mask `lanes`. */
+void save_values(Machine *m, const Row *lanes)
+{
+    save(m->r, m->values, LANES > 1 ? PC : 0, *lanes);
+    save(m->r + PATH_HASH, m->values + PATH_HASH, LANES > 1 ? ROWS - PATH_HASH : 0, *lanes);
+    save(m->hidden.rows, m->hidden.held, CELL, *lanes);
+}
+
+INLINE uint64_t slots_among(const Machine *m, const Value *values, unsigned count)
+{
+    uint64_t found = 0;
+    for (unsigned i = 0; i < count; i++) {
+        uint64_t offset = values[i].bits - (uintptr_t)m->slots;
+        bool in_slot = !is_shared(values[i]) & (offset < sizeof m->slots);
+        found |= (uint64_t)in_slot << (uint32_t)offset / sizeof(Slot) % 64;
+    }
+    return found;
+}
+
+void free_slots(Machine *m)
+{
+    m->free = ALL_SLOTS & ~slots_among(m, m->values, PC) & ~slots_among(m, m->hidden.held, CELL);
+    m->leakage.compared[0].bits = 0;
+}
+
+INLINE Value keep(Machine *m, const Row *source, bool copies)
+{
+    Row row = *source;
+    if (agrees(m, source))
+        return shared(leading(m, source));
+    Slot *slot = (Slot *)next_slot(m);
+    if (copies)
+        slot->row = row;
+    m->free &= m->free - 1;
+    if (m->control.levels)
+        slot->weight = count_levels(m, row);
+    return view_of(&slot->row);
+}
+
+Value take_slot(Machine *m)
+{
+    return keep(m, next_slot(m), false);
+}
+
+Value copy_value(Machine *m, const Row *row)
+{
+    return keep(m, row, true);
+}
+
+Value load_register(Machine *m, unsigned index)
+{
+    Value value = copy_value(m, &m->r[index]);
+    if (index < PC)
+        m->values[index] = value;
+    return value;
+}
+
+static void restore_idle(Machine *m, Value *values, const Value *before, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        if (values[i].bits != before[i].bits)
+            values[i] = value_of(m, select_lanes(m->active, row_of(values[i]), row_of(before[i])));
+}
+
+void in_active_lanes(Machine *m, void execute(Machine *, const Op *), const Op *op)
+{
+    Value registers[PC], held[CELL];
+    memcpy(registers, m->values, sizeof registers);
+    memcpy(held, m->hidden.held, sizeof held);
+    execute(m, op);
+    restore_idle(m, m->values, registers, PC);
+    restore_idle(m, m->hidden.held, held, CELL);
+}
+
+INLINE void hash_pieces(Machine *m, unsigned index, const Piece *values, size_t step)
+{
+    Row *row = &m->r[index];
+    if (LANES > 1 && is_shared(m->values[index]))
+        *row = select_lanes(m->group, row_of(m->values[index]), *row);
+    m->values[index] = view_of(row);
+    Piece *hashes = pieces_of(row);
+    EACH_PIECE (i, PIECES)
+        hashes[i] ^= (hashes[i] ^ hashed(hashes[i], values[i * step])) & pieces_of(&m->group)[i];
+}
+
+void hash_rows(Machine *m, unsigned index, const Row *row)
+{
+    hash_pieces(m, index, pieces_of(row), 1);
+}
+
+void hash_number(Machine *m, unsigned index, uint32_t number)
+{
+    Piece piece = (Piece){0} + number;
+    hash_pieces(m, index, &piece, 0);
+}

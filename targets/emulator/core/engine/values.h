@@ -1,0 +1,101 @@
+/* The values of the running group.
+ *
+ * While a group runs, the registers up to LR and the hidden state are Values. Their rows in the
+ * Machine are brought up to date only for lanes that leave the group. A single lane needs none of
+ * this, and its registers are always in their rows.
+ */
+#pragma once
+#include "machine.h"
+#include "part.h"
+
+/* The most slots that an instruction takes, or one register of a transfer. */
+enum { SLOTS_AT_ONCE = 20 };
+_Static_assert(VALUE_SLOTS >= PC + CELL + SLOTS_AT_ONCE, "all that can be held must fit");
+
+/* values.c */
+void begin_values(Machine *m);
+void save_values(Machine *m, const Row *lanes);
+void free_slots(Machine *m);
+Value take_slot(Machine *m);
+Value copy_value(Machine *m, const Row *row);
+Value load_register(Machine *m, unsigned index);
+
+/* Run `op`, which takes no more slots than it may at once, in the active lanes alone. */
+void in_active_lanes(Machine *m, void execute(Machine *, const Op *), const Op *op);
+
+/* After this, only the values that a register or an element holds are still good. */
+INLINE void make_room(Machine *m)
+{
+    if (LANES > 1 && __builtin_popcountll(m->free) < SLOTS_AT_ONCE)
+        free_slots(m);
+}
+
+/* Where to put a new value, before new_value(). */
+INLINE Row *next_slot(Machine *m)
+{
+    return &m->slots[LANES > 1 ? __builtin_ctzll(m->free) : 0].row;
+}
+
+INLINE Value value_at(Machine *m, const Row *row)
+{
+    return LANES == 1 ? view_of(row) : copy_value(m, row);
+}
+
+INLINE Value new_value(Machine *m)
+{
+    return LANES == 1 ? view_of(next_slot(m)) : take_slot(m);
+}
+
+INLINE Value value_of(Machine *m, Row row)
+{
+    *next_slot(m) = row;
+    return new_value(m);
+}
+
+/* A register's value, which may be a view. */
+INLINE Value register_view(const Machine *m, unsigned index)
+{
+    return LANES == 1 ? view_of(&m->r[index]) : m->values[index];
+}
+
+INLINE Row register_row(const Machine *m, unsigned index)
+{
+    return row_of(register_view(m, index));
+}
+
+INLINE Value register_value(Machine *m, unsigned index)
+{
+    Value value = register_view(m, index);
+    return LANES > 1 && value.bits == view_of(&m->r[index]).bits ? load_register(m, index) : value;
+}
+
+INLINE void set_register(Machine *m, unsigned index, Value value)
+{
+    if (LANES > 1 && index < PC)
+        m->values[index] = value;
+    else
+        assign(m, &m->r[index], value);
+}
+
+/* A single difference can never cancel out. */
+INLINE Piece hashed(Piece before, Piece value)
+{
+    Piece mixed = (before ^ value) * 0x9E3779B1u + 1;
+    return mixed >> 15 | mixed << 17;
+}
+
+/* Fold `row` or `number` into the hash in the row `index`. */
+void hash_number(Machine *m, unsigned index, uint32_t number);
+void hash_rows(Machine *m, unsigned index, const Row *row);
+
+INLINE void hash(Machine *m, unsigned index, uint32_t number)
+{
+    Value before = register_view(m, index);
+    if (!is_shared(before))
+        return hash_number(m, index, number);
+    Value after = shared(hashed((Piece){0} + number_of(before), (Piece){0} + number)[0]);
+    if (LANES > 1)
+        m->values[index] = after;
+    else
+        m->r[index] = row_of(after);
+}
