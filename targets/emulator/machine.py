@@ -103,8 +103,9 @@ class Machine:
         self._control = self.handle.contents
         self._control.core = native.describe(load_core(core), fpu, timing or MemoryTiming())
         self.lanes: int = self._library.lanes
-        rows = self._library.machine_rows(self.handle)
-        self._rows: NDArray[np.uint32] = np.ctypeslib.as_array(rows, (native.ROWS, self.lanes))
+        self.pool: int = self._library.pool
+        states = self._library.machine_states(self.handle)
+        self._rows: NDArray[np.uint32] = np.ctypeslib.as_array(states, (self.pool, native.ROWS)).T
         self._raised: BaseException | None = None
         self._events: NDArray[Any] | None = None
         self._used = self._window = 0
@@ -122,8 +123,8 @@ class Machine:
         self, pc: int, sp: int, *, lanes: int = 1, stack_limit: int = 0, keep: bool = False
     ) -> None:
         """Reset registers and, unless `keep`, memory. The first `lanes` lanes will call `pc`."""
-        if not 1 <= lanes <= self.lanes:
-            raise ValueError(f"this machine has {self.lanes} lanes, not {lanes}")
+        if not 1 <= lanes <= self.pool:
+            raise ValueError(f"this machine runs up to {self.pool} traces, not {lanes}")
         seed = self.seed.copy()
         self._library.machine_start(self.handle, pc, sp, lanes, keep)
         self._control.stack_limit, self._control.gated = stack_limit, 0
@@ -205,7 +206,7 @@ class Machine:
     @property
     def hashes(self) -> NDArray[np.uint32]:
         """(lane, 4): of the branches, addresses, variable latencies and IT outcomes so far."""
-        return self._rows[native.PATH_HASH :, : self._used].T.copy()
+        return self._rows[native.PATH_HASH : native.PATH_HASH + 4, : self._used].T.copy()
 
     @property
     def lowest_sp(self) -> int:
@@ -236,7 +237,6 @@ class Machine:
             ctypes.byref(self._chain),
             seed,
             numbers.ctypes.data,
-            self._used,
             int(self._before.max()) & 0xFFFFFFFF,
             self._codes.ctypes.data,
             self._codes.shape[1],
@@ -305,14 +305,12 @@ class Machine:
         self._control.heard = sum(on << i for i, on in enumerate(heard))
         cycles = WINDOW + WINDOW // native.OVERRUN_SHARE + native.SLACK + model.lead + 2 * MAX_ECHO
         self._control.stride = native.HISTORY + cycles * model.samples_per_cycle
-        self._levels = np.zeros((self.lanes + 1, self._control.stride), np.int16)
+        self._levels = np.zeros((self.pool, self._control.stride), np.int16)
         self._control.levels = self._levels.ctypes.data
         # Spare columns take the last block of codes, and keep rows from sharing cache sets.
-        self._codes = np.zeros((self.lanes, WINDOW * self.samples_per_cycle + 96), np.int16)
+        self._codes = np.zeros((self.pool, WINDOW * self.samples_per_cycle + 96), np.int16)
 
     def _copy(self, write: bool, address: int, data: NDArray[np.uint8]) -> None:
-        lanes, size = data.shape
-        if not self._library.machine_copy(
-            self.handle, write, address, size, lanes, data.ctypes.data
-        ):
+        size = data.shape[1]
+        if not self._library.machine_copy(self.handle, write, address, size, data.ctypes.data):
             raise ValueError(f"no writable memory holds {size} bytes at {address:#010x}")

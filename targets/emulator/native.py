@@ -29,8 +29,9 @@ VECTORS = ("portable", "avx2", "avx512")
 HISTORY, SLACK, OVERRUN_SHARE = 16, 136, 4
 
 SP, LR, APSR, S0 = 13, 14, 16, 17
-NEXT_PC, CYCLES, CLOSED, HIDDEN, RANDOM_COUNT, RANDOM_KEY, PATH_HASH = range(58, 65)
-ROWS = 68
+NEXT_PC = 58
+CYCLES, CLOSED, HIDDEN, RANDOM_COUNT, RANDOM_KEY = range(61, 66)
+PATH_HASH, ROWS = 67, 90
 WRITABLE, EXECUTABLE, STAND_IN, RANDOM = 1, 2, 4, 8
 FINISHED = 0xFFFFFFFE
 SKIPPED, JUMPED, CALLED, RETURNED = 1, 2, 4, 8
@@ -133,16 +134,16 @@ _SIGNATURES = {
     "machine_vectors": (c_uint32,),
     "machine_new": (_MACHINE,),
     "machine_free": (None, _MACHINE),
-    "machine_rows": (POINTER(c_uint32), _MACHINE),
+    "machine_states": (POINTER(c_uint32), _MACHINE),
     "machine_clock": (c_uint32, _MACHINE),
     "machine_map": (c_bool, _MACHINE, c_uint32, c_uint32, c_uint32, c_char_p),
-    "machine_copy": (c_bool, _MACHINE, c_bool, c_uint32, c_uint32, c_uint32, c_void_p),
+    "machine_copy": (c_bool, _MACHINE, c_bool, c_uint32, c_uint32, c_void_p),
     "machine_start": (None, _MACHINE, c_uint32, c_uint32, c_uint32, c_bool),
     "machine_resume": (None, _MACHINE),
     "machine_run": (None, _MACHINE, c_uint32),
     "machine_digitise": (
         *(None, _MACHINE, POINTER(Chain), c_uint64),
-        *(c_void_p, c_uint32, c_uint32, c_void_p, ctypes.c_size_t),
+        *(c_void_p, c_uint32, c_void_p, ctypes.c_size_t),
     ),
 }
 _PROBE_SIGNATURES = {
@@ -191,7 +192,7 @@ def library(build: str) -> Any:
 def load(path: Path) -> Any:
     """Short calls keep the interpreter's lock: getting it back would take longer than they do."""
     loaded: Any = ctypes.CDLL(str(path))
-    loaded.lanes = _check_mirror(loaded, path)
+    loaded.lanes, loaded.pool = _check_mirror(loaded, path)
     for name in ("machine_start", "machine_copy", "machine_clock"):
         setattr(loaded, name, getattr(ctypes.PyDLL(str(path)), name))
     signatures = _SIGNATURES | (_TAINT_SIGNATURES if loaded.lanes == 1 else _PROBE_SIGNATURES)
@@ -201,8 +202,8 @@ def load(path: Path) -> Any:
     return loaded
 
 
-def _check_mirror(loaded: ctypes.CDLL, path: Path) -> int:
-    """The build's number of lanes. Raises LeaklabError where its layout is not this module's."""
+def _check_mirror(loaded: ctypes.CDLL, path: Path) -> tuple[int, int]:
+    """The build's LANES and POOL. Raises LeaklabError where its layout is not this module's."""
     entries: Any = ctypes.cast(getattr(loaded, "machine_layout", 0), POINTER(_Entry))
     named = takewhile(lambda entry: entry.name, entries or ())
     theirs = {entry.name.decode(): (entry.value, entry.size) for entry in named}
@@ -217,7 +218,7 @@ def _check_mirror(loaded: ctypes.CDLL, path: Path) -> int:
             f"{path} does not match this leaklab: they disagree on {wrong[0]}. "
             "Reinstall leaklab, or run `make native`."
         )
-    return int(theirs["LANES"][0])
+    return theirs["LANES"][0], theirs["POOL"][0]
 
 
 def describe(core: cores.Core, fpu: bool, memory: cores.MemoryTiming) -> Any:

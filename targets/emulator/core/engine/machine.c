@@ -51,9 +51,10 @@ EXPORT void machine_free(Machine *m)
     free_pages(m, sizeof *m);
 }
 
-EXPORT Row *machine_rows(Machine *m)
+/* ROWS words for each trace of the pool. They are up to date between runs. */
+EXPORT uint32_t *machine_states(Machine *m)
 {
-    return m->r;
+    return state_of(m, 0);
 }
 
 /* Cycles of lane 0 since the window began, also while a peripheral is being accessed. */
@@ -62,26 +63,28 @@ EXPORT uint32_t machine_clock(const Machine *m)
     return m->r[CYCLES][0] + m->elapsed;
 }
 
-/* Forget everything but the memory map, and with `keep` the memory. The first `lanes` lanes are
- * then ready to call `pc`. */
-EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned lanes, bool keep)
+/* Forget everything but the memory map, and with `keep` the memory. The first `traces` of the pool
+ * are then ready to call `pc`. */
+EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned traces, bool keep)
 {
+    m->traces = traces;
     if (!keep)
         reset_memory(m);
-    memset(m->r, 0, sizeof m->r);
-    memset(&m->hidden, 0, sizeof m->hidden);
-    m->r[SP] = splat(sp);
-    m->r[LR] = splat(FINISHED | 1);
-    m->r[NEXT_PC] = choose((Row)(lane_numbers() < lanes), splat(pc & ~1u), splat(FINISHED));
-    m->contexts = m->queues = m->pipeline = splat(0);
+    memset(m->straying, 0, sizeof m->straying);
     clear_stage(m);
     m->control.fault = NO_FAULT;
     m->control.lowest_sp = sp;
-    for (size_t lane = 0; m->control.levels && lane < LANES; lane++)
-        memset(trace_of(m, lane) - HISTORY, 0, (HISTORY + tail_length(m)) * sizeof(int16_t));
+    for (size_t trace = 0; trace < traces; trace++) {
+        uint32_t *state = memset(state_of(m, trace), 0, ROWS * sizeof *state);
+        state[SP] = sp;
+        state[LR] = FINISHED | 1;
+        state[NEXT_PC] = pc & ~1u;
+        if (m->control.levels)
+            memset(trace_of(m, trace) - HISTORY, 0, (HISTORY + tail_length(m)) * sizeof(int16_t));
+    }
 }
 
 void assign_lanes(const Machine *m, Row *row, Value value)
 {
-    *row = m->acting == UINT64_MAX ? row_of(value) : select_lanes(m->active, row_of(value), *row);
+    *row = m->acting == UINT64_MAX ? row_of(value) : choose(m->active, row_of(value), *row);
 }

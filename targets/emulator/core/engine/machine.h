@@ -1,19 +1,24 @@
-/* The state of LANES Cortex-M cores that run one program.
+/* The state of a pool of Cortex-M cores that run one program, each for one trace.
  *
- * Lanes at the same point of the program form a group, and a group runs each instruction once for
- * all its lanes. Whatever decides a branch or a latency goes through agree(), which leaves
- * dissenting lanes behind to run later. So a lane's results never depend on its companions.
+ * Up to LANES of them are in the lanes of the rows. Lanes at the same point of the program form a
+ * group, and a group runs each instruction once for all its lanes. Whatever decides a branch or a
+ * latency goes through agree(), which leaves dissenting lanes behind to run later. So a trace never
+ * depends on its companions.
  */
 #pragma once
 #include <stddef.h>
 
 #include "../leakage/state.h"
 #include "../thumb/op.h"
+#include "part.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #define FINISHED 0xFFFFFFFEu /* The return address of the outermost call. */
 
 enum { MAX_REGIONS = 64, PAGE_WORDS = 16, VALUE_SLOTS = 56 };
+
+/* The pool is so many banks of LANES traces. */
+enum { BANKS = LANES > 1 ? 4 : 1, POOL = BANKS * LANES };
 
 /* ---- Shared with Python, which mirrors these in native.py. ---- */
 
@@ -56,7 +61,7 @@ typedef struct {
     uint32_t stack_limit, lowest_sp, paused;
     uint32_t stride, events_used;
     uint32_t gated;  /* If not 0, triggers count, and a lane stops after so many HIDDEN cycles. */
-    int16_t *levels; /* `stride` for each lane and one more; NULL leaves leakage out. */
+    int16_t *levels; /* `stride` for each trace of the pool; NULL leaves leakage out. */
     Event *events;   /* Room for two a cycle, or NULL. For a single lane only. */
     Peripherals *peripherals; /* Or NULL. For a single lane only. */
     Core core;
@@ -64,18 +69,23 @@ typedef struct {
     Weights weights;
 } Control;
 
-/* Rows that Python reads, after the registers. */
+/* The state of a trace, after its registers. */
 enum {
-    NEXT_PC = REGISTERS, /* Where a lane that is not running will go on. */
+    NEXT_PC = REGISTERS, /* Where a trace that neither runs nor waits will go on, */
+    CONTEXT,             /* in what Context */
+    QUEUE,               /* and with what Queue. These three are in the pool alone. */
     CYCLES,              /* Since the window began. */
     CLOSED,              /* All ones while the trigger is low. */
     HIDDEN,              /* The cycles that were spent so. They give no levels. */
     RANDOM_COUNT,        /* The state behind RANDOM regions, */
     RANDOM_KEY,          /* which Python seeds. */
+    PIPELINE,            /* It stays empty until some decoded instruction can fill it. */
     PATH_HASH,           /* Of the branches taken, */
     ADDRESS_HASH,        /* the addresses accessed, */
     TIMING_HASH,         /* the latencies that vary */
     PREDICATE_HASH,      /* and the outcomes within IT blocks. */
+    LATCHED,                /* By each Element before CELL. */
+    STRAYING = LATCHED + CELL, /* Its bits of Machine.straying, in the pool alone. */
     ROWS
 };
 
@@ -84,8 +94,8 @@ enum {
 typedef struct {
     uint32_t start, size, access;
     uint32_t *image; /* The contents at reset. */
-    Row *words;      /* Each lane's contents; NULL if read-only. */
-    bool *dirty;     /* By page: written since reset. */
+    Row *words;      /* By page, bank and word: the contents. NULL if read-only. */
+    uint8_t *dirty;  /* By page: a bit for each bank that may differ from the image. */
     Op *ops;         /* By halfword, decoded on first use; NULL if not executable. */
 } Region;
 
@@ -97,23 +107,38 @@ typedef union {
     uint32_t packed;
 } Context;
 
-/* Lanes that wait at one point of the program. */
+/* A point of the program. */
 typedef struct {
-    Lanes lanes;
     uint32_t pc;
     Context context;
     Queue queue;
-    uint32_t returns; /* Since their last call, or CALLING. It only steers the scheduler. */
+    uint32_t returns; /* Since the last call, or CALLING. It only steers the scheduler. */
+} Point;
+
+/* Lanes that wait at one point. */
+typedef struct {
+    Lanes lanes;
+    Point at;
 } Group;
+
+/* Traces that wait at one point, outside the lanes. They leave in the order in which they came. */
+typedef struct {
+    Point at;
+    uint16_t count, first, last, passed;
+} Line;
 
 #define CALLING UINT32_MAX /* The last instruction was a call. */
 
 typedef struct {
     Control control;
     Row r[ROWS];
-    Row contexts, queues; /* Of the lanes that neither run nor wait. */
-    Row pipeline;         /* Each lane's Pipeline, */
-    bool stalls;          /* which stays empty until some decoded instruction can fill it. */
+    Row members;  /* The trace in each lane, */
+    Row columns;  /* and its first word's place in Region.words. */
+    Lanes taken;  /* The lanes that have one. */
+    bool mixed;   /* Not all of them are in their own lanes of one bank, */
+    size_t bank;  /* whose first Row in Region.words this is. */
+    bool stalls;  /* An instruction has been decoded that can fill the PIPELINE, */
+    bool floats;  /* or that uses the FPU. Until then its registers are in the pool alone. */
     uint8_t pairing;      /* What this instruction can use of Pipeline.pairing. */
 
     Row group;                  /* The lanes that are running, */
@@ -125,7 +150,7 @@ typedef struct {
     uint32_t pc, next_pc;
     Context context;
     Queue queue;
-    uint32_t returns;  /* As in Group. */
+    uint32_t returns;  /* As in Point. */
     uint32_t yield_pc; /* From here up, waiting lanes may go first or join in. */
     uint32_t floor_pc; /* A jump to here or below may meet some too. */
     uint32_t elapsed;  /* Cycles not yet added to the group's CYCLES, */
@@ -134,13 +159,19 @@ typedef struct {
     Lanes behind; /* Those that have neither finished nor filled the window. */
     unsigned waiting_count;
     Group waiting[LANES];
+    uint32_t idle; /* Cycles that lanes have not worked in, since the lanes were last filled. */
+    unsigned line_count;
+    Line lines[POOL];
+    uint16_t next[POOL];        /* In its Line. */
+    unsigned traces;            /* Those of the pool that have been started. */
+    uint32_t pool[POOL][ROWS];  /* The state of traces that have no lane. */
     Event event;
 
     Value values[ROWS]; /* values.h says how these three are used. */
     uint64_t free;
     Slot slots[VALUE_SLOTS];
 
-    Hidden hidden;
+    Lanes straying[CELL - SHADOW_A]; /* Those in which a stray is the last thing in its latch. */
     Leakage leakage;
 
     Region regions[MAX_REGIONS], *code, *data; /* The last two are the most recently used. */
@@ -149,6 +180,12 @@ typedef struct {
     struct Probes *probes; /* Or NULL. For many lanes only. */
     struct Taint *taint;   /* Or NULL. For a single lane only. */
 } Machine;
+
+/* The state of a trace that has no lane. A single lane is its own pool. */
+INLINE uint32_t *state_of(const Machine *m, size_t trace)
+{
+    return LANES == 1 ? (uint32_t *)m->r : (uint32_t *)m->pool[trace];
+}
 
 /* Whether the whole group is active, as it is outside an IT block. */
 INLINE bool all_act(const Machine *m)
@@ -201,7 +238,7 @@ static inline void fail(Machine *m, Fault fault, uint32_t detail)
         return;
     m->budget = 0;
     m->control.fault = fault;
-    m->control.fault_lane = m->leader;
+    m->control.fault_lane = lanes_of(&m->members)[m->leader];
     m->control.fault_pc = m->pc;
     m->control.fault_detail = detail;
 }

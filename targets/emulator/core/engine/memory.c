@@ -5,6 +5,7 @@
 
 #include "../leakage/leakage.h"
 #include "../thumb/timing.h"
+#include "pool.h"
 
 /* Whole pages, with a word to spare for the second half of an unaligned access. */
 static size_t page_count(const Region *region)
@@ -28,22 +29,25 @@ EXPORT bool machine_map(Machine *m, uint32_t start, uint32_t size, unsigned acce
         return false;
     if (!(access & WRITABLE))
         return true;
-    region->words = zero_pages(pages * PAGE_WORDS * sizeof(Row));
+    region->words = zero_pages(pages * PAGE_WORDS * BANKS * sizeof(Row));
     if (!region->words || !(region->dirty = calloc(pages, 1)))
         return false;
     for (size_t i = 0; i < pages * PAGE_WORDS; i++)
-        region->dirty[i / PAGE_WORDS] |= region->image[i] != 0;
+        region->dirty[i / PAGE_WORDS] |= region->image[i] ? ALL_BANKS : 0;
     return true;
 }
 
+/* Of the banks that have traces. */
 void reset_memory(Machine *m)
 {
+    unsigned used = (1u << (m->traces + LANES - 1) / LANES) - 1;
     for (Region *region = m->regions; region < m->regions + m->region_count; region++)
         for (size_t page = 0; region->words && page < page_count(region); page++)
-            if (region->dirty[page]) {
-                for (size_t i = page * PAGE_WORDS; i < (page + 1) * PAGE_WORDS; i++)
-                    region->words[i] = splat(region->image[i]);
-                region->dirty[page] = false;
+            if (region->dirty[page] & used) {
+                EACH_OF (bank, region->dirty[page] & used)
+                    for (size_t i = page * PAGE_WORDS; i < (page + 1) * PAGE_WORDS; i++)
+                        row_for(region, i)[bank * PAGE_WORDS] = splat(region->image[i]);
+                region->dirty[page] &= ~used;
             }
     m->code = m->data = &m->regions[MAX_REGIONS - 1];
 }
@@ -52,7 +56,7 @@ void free_memory(Machine *m)
 {
     for (Region *region = m->regions; region < m->regions + m->region_count; region++) {
         free(region->image);
-        free_pages(region->words, page_count(region) * PAGE_WORDS * sizeof(Row));
+        free_pages(region->words, page_count(region) * PAGE_WORDS * BANKS * sizeof(Row));
         free(region->dirty);
         free(region->ops);
     }
@@ -108,6 +112,8 @@ const Op *decode_at(Machine *m, uint32_t pc)
     op->request = request_at(region, offset);
     if (op->request == TRIGGER_HIGH || op->request == TRIGGER_LOW)
         op->needs |= TRIGGER;
+    if (op->needs & FPU)
+        use_floats(m);
     m->stalls |= m->control.core.late_results || m->control.core.dual_issue || is_float(op);
     for (unsigned k = 0; k < 4; k++)
         words[k] = code_word(region, (offset & ~3u) + 4 * k);
@@ -148,52 +154,47 @@ bool can_scatter(Machine *m, const Row *address, unsigned size, unsigned count)
     return !any((outside | (*address & (size - 1))) & m->group);
 }
 
-/* Lanes often fall into a few classes, one for each array that their callers passed. So many
- * classes are accessed as rows, and any further lanes one by one. */
-enum { CLASSES = 3 };
+/* The place of each lane's word in the region's `words`, or else in its image. Lanes outside the
+ * group get the leader's. */
+INLINE void find_places(const Machine *m, const Region *region, Address address, Row *places)
+{
+    uint32_t start = address.first - region->start;
+    EACH_PIECE (i, PIECES) {
+        Piece index = ((is_scattered(address) ? pieces_of(address.offsets)[i] : (Piece){0}) + start) / 4;
+        Piece row = index / PAGE_WORDS * PAGE_WORDS * (BANKS - 1) + index;
+        pieces_of(places)[i] = (region->words ? row * LANES + pieces_of(&m->columns)[i] : index) & pieces_of(&m->group)[i];
+    }
+}
 
 void gather(const Machine *m, const Region *region, Address address, Row *words)
 {
-    Row row = (addresses(address) - region->start) / 4;
-    const uint32_t *index = lanes_of(&row), *image = region->image;
-    const Row *own = region->words;
-    uint32_t *found = (uint32_t *)words;
-    if (!own) {
-        *words = splat(0);
-        EACH_OF (lane, m->lanes)
-            found[lane] = image[index[lane]];
-        return;
+    Row places;
+    const uint32_t *from = region->words ? lanes_of(region->words) : region->image;
+    find_places(m, region, address, &places);
+    __asm__("" : "+m"(places));
+    EACH_PIECE (i, PIECES) {
+        Piece piece;
+        for (unsigned k = 0; k < PIECE / 4; k++)
+            piece[k] = from[lanes_of(&places)[i * PIECE / 4 + k]];
+        pieces_of(words)[i] = piece;
     }
-    *words = own[index[m->leader]];
-    Lanes rest = m->lanes & ~lanes_in((Row)(row == index[m->leader]));
-#pragma GCC unroll 1
-    for (unsigned k = 1; rest && k < CLASSES; k++) {
-        uint32_t at = index[__builtin_ctzll(rest)];
-        Row alike = (Row)(row == at);
-        *words = choose(alike, own[at], *words);
-        rest &= ~lanes_in(alike);
-    }
-    EACH_OF (lane, rest)
-        found[lane] = lanes_of(own + index[lane])[lane];
 }
 
-static void scatter(const Machine *m, const Region *region, Address address, const Row *words)
+/* The group's words that hold `address` become `words`. */
+static void put_words(const Machine *m, const Region *region, Address address, const Row *words)
 {
-    Row row = (addresses(address) - region->start) / 4 | ~m->group, *own = region->words;
-    const uint32_t *index = lanes_of(&row);
-    bool *dirty = region->dirty;
-    Lanes rest = m->lanes;
-#pragma GCC unroll 1
-    for (unsigned k = 0; rest && k < CLASSES; k++) {
-        uint32_t at = index[__builtin_ctzll(rest)];
-        Row alike = (Row)(row == at);
-        own[at] = choose(alike, *words, own[at]);
-        dirty[at / PAGE_WORDS] = true;
-        rest &= ~lanes_in(alike);
-    }
-    EACH_OF (lane, rest) {
-        ((uint32_t *)(own + index[lane]))[lane] = lanes_of(words)[lane];
-        dirty[index[lane] / PAGE_WORDS] = true;
+    uint8_t *dirty = region->dirty;
+    size_t index = (address.first - region->start) / 4;
+    dirty[index / PAGE_WORDS] = ALL_BANKS;
+    if (is_one_row(m, address))
+        return assign(m, row_for(region, index) + m->bank, view_of(words));
+    Row places;
+    uint32_t *to = (uint32_t *)region->words;
+    find_places(m, region, address, &places);
+    EACH_OF (lane, m->lanes) {
+        uint32_t place = lanes_of(&places)[lane];
+        to[place] = lanes_of(words)[lane];
+        dirty[place / (PAGE_WORDS * POOL)] = ALL_BANKS;
     }
 }
 
@@ -215,17 +216,18 @@ void load_any(Machine *m, Address address, unsigned size, Row *value)
         m->data = region;
 }
 
-/* Replace the bits within `mask` of one word of a writable region. */
-INLINE void store_bits(Region *region, uint32_t index, Row mask, Row value)
+/* Replace the bits within `mask` of the words that hold `address`. */
+static void put_bits(const Machine *m, const Region *region, Address address, const Row *mask, const Row *bits)
 {
-    region->words[index] = choose(mask, value, region->words[index]);
-    region->dirty[index / PAGE_WORDS] = true;
+    Row spare, words = choose(*mask, *bits, *word_at(m, region, address, &spare));
+    put_words(m, region, address, &words);
 }
 
 void store(Machine *m, Address address, unsigned size, Value stored)
 {
     Region *region = region_of(m, address.first, size);
-    Row row = row_of(stored), *value = &row;
+    Row spare;
+    const Row *value = row_in(stored, &spare);
     uint32_t mask = ~0u >> (32 - 8 * size), written = lanes_of(value)[0] & mask;
     if (region && region->access & STAND_IN)
         return;
@@ -235,35 +237,34 @@ void store(Machine *m, Address address, unsigned size, Value stored)
         return;
     }
     m->data = region;
-    if (is_scattered(address) && size == 4)
-        return scatter(m, region, address, value);
-    if (is_scattered(address)) {
-        Row shifts = addresses(address) % 4 * 8, words;
-        gather(m, region, address, &words);
-        words = choose(splat(mask) << shifts, *value << shifts, words);
-        return scatter(m, region, address, &words);
+    uint32_t shift = address.first % 4 * 8;
+    if (size == 4 && !shift)
+        return put_words(m, region, address, value);
+    Row shifts = addresses(address) % 4 * 8, within = splat(mask) << shifts, bits = *value << shifts;
+    put_bits(m, region, address, &within, &bits);
+    if (shift + 8 * size > 32) {
+        within = splat(mask >> (32 - shift));
+        bits = *value >> (32 - shift);
+        put_bits(m, region, advanced(address, 4), &within, &bits);
     }
-    uint32_t index = (address.first - region->start) / 4, shift = address.first % 4 * 8;
-    store_bits(region, index, m->active & mask << shift, *value << shift);
-    if (shift + 8 * size > 32)
-        store_bits(region, index + 1, m->active & mask >> (32 - shift), *value >> (32 - shift));
 }
 
-/* Copy `size` bytes for each of the first `lanes` lanes, out of writable memory or into it. */
-EXPORT bool machine_copy(Machine *m, bool write, uint32_t address, uint32_t size, unsigned lanes,
-                         uint8_t *data)
+/* Copy `size` bytes for each trace, out of writable memory or into it. */
+EXPORT bool machine_copy(Machine *m, bool write, uint32_t address, uint32_t size, uint8_t *data)
 {
     Region *region = find_region(m, address, size);
-    if (!region || !region->words || lanes > LANES)
+    if (!region || !region->words)
         return false;
     for (uint32_t i = 0, offset = address - region->start; i < size; i++, offset++) {
-        uint8_t *bytes = (uint8_t *)&region->words[offset / 4] + offset % 4;
-        region->dirty[offset / 4 / PAGE_WORDS] |= write;
-        for (size_t lane = 0; lane < lanes; lane++)
+        Row *row = row_for(region, offset / 4);
+        region->dirty[offset / 4 / PAGE_WORDS] |= write ? ALL_BANKS : 0;
+        for (size_t trace = 0; trace < m->traces; trace++) {
+            uint8_t *byte = (uint8_t *)(row + trace / LANES * PAGE_WORDS) + trace % LANES * 4 + offset % 4;
             if (write)
-                bytes[4 * lane] = data[lane * size + i];
+                *byte = data[trace * size + i];
             else
-                data[lane * size + i] = bytes[4 * lane];
+                data[trace * size + i] = *byte;
+        }
     }
     return true;
 }

@@ -3,6 +3,8 @@
 #include "pages.h"
 #include "values.h"
 
+enum { ALL_BANKS = (1 << BANKS) - 1 };
+
 /* The region that holds all of [address, address + size), or NULL. */
 Region *find_region(Machine *m, uint32_t address, uint32_t size);
 
@@ -18,7 +20,7 @@ typedef struct {
 /* Whether each lane can have its own `address`, for `count` accesses of `size` bytes in a row. */
 bool can_scatter(Machine *m, const Row *address, unsigned size, unsigned count);
 
-/* The words of `region` that hold each lane's own address. */
+/* The words of `region` that hold each lane's address, one by one. */
 void gather(const Machine *m, const Region *region, Address address, Row *words);
 
 /* Accesses of 1, 2 or 4 bytes at any alignment, by the active lanes. Both may fail(). */
@@ -68,14 +70,26 @@ INLINE Address agree_on_address(Machine *m, Row *address, unsigned size, unsigne
     return (Address){first, address};
 }
 
+/* The first bank's row for the word `index`. */
+INLINE Row *row_for(const Region *region, size_t index)
+{
+    return region->words + index / PAGE_WORDS * PAGE_WORDS * (BANKS - 1) + index;
+}
+
+/* Whether the group's words at `address` are the lanes of one row. */
+INLINE bool is_one_row(const Machine *m, Address address)
+{
+    return LANES == 1 || !(m->mixed || is_scattered(address));
+}
+
 /* The words that hold `address`. They may be put into `spare`. */
 INLINE const Row *word_at(const Machine *m, const Region *region, Address address, Row *spare)
 {
     uint32_t index = (address.first - region->start) / 4;
-    if (is_scattered(address))
+    if (region->words && is_one_row(m, address))
+        return row_for(region, index) + m->bank;
+    if (region->words || is_scattered(address))
         gather(m, region, address, spare);
-    else if (region->words)
-        return &region->words[index];
     else
         *spare = splat(region->image[index]);
     return spare;
@@ -97,11 +111,11 @@ INLINE bool in_flash(Machine *m, uint32_t address)
     return address - m->data->start >= m->data->size && is_flash(find_region(m, address, 1));
 }
 
-/* The row of such a word if the whole group accesses the same one, or else NULL. */
+/* Where the group's such words are the lanes of one row, that row; or else NULL. */
 INLINE Row *near_word(const Machine *m, Address address, unsigned size)
 {
-    bool near = !is_scattered(address) && is_near(m, address.first, size);
-    return near ? &m->data->words[(address.first - m->data->start) / 4] : NULL;
+    bool near = is_one_row(m, address) && is_near(m, address.first, size);
+    return near ? row_for(m->data, (address.first - m->data->start) / 4) + m->bank : NULL;
 }
 
 /* The value may be put in `spare`. Any other lasts until the next store. */
@@ -121,6 +135,6 @@ INLINE Row load_row(Machine *m, Address address, unsigned size)
 
 INLINE void store_near(Machine *m, Row *word, Value value)
 {
-    m->data->dirty[(size_t)(word - m->data->words) / PAGE_WORDS] = true;
+    m->data->dirty[(size_t)(word - m->data->words) / (BANKS * PAGE_WORDS)] = ALL_BANKS;
     assign(m, word, value);
 }

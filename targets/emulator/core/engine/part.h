@@ -34,11 +34,47 @@ typedef int32_t SignedPart __attribute__((vector_size(PART)));
 enum { PIECES = sizeof(Row) / PIECE };
 typedef uint32_t Piece __attribute__((vector_size(PIECE), may_alias));
 
-#define EACH_PIECE(i, count) _Pragma("GCC unroll 8") for (unsigned i = 0; i < (count); i++)
+#define EACH_PIECE(i, count) _Pragma("GCC unroll 16") for (unsigned i = 0; i < (count); i++)
 
 INLINE Piece *pieces_of(const Row *row)
 {
     return (Piece *)row;
+}
+
+INLINE Lanes lanes_in(Row mask)
+{
+    Lanes lanes = 0;
+#if LANES == 64 && defined(X86)
+    EACH_PIECE (i, PIECES) {
+        Piece piece = pieces_of(&mask)[i];
+#if PART == 64
+        lanes |= (Lanes)_mm512_movepi32_mask(NATIVE(piece)) << 16 * i;
+#elif PART == 32
+        lanes |= (Lanes)_mm256_movemask_ps((__m256)piece) << 8 * i;
+#else
+        lanes |= (Lanes)_mm_movemask_ps((__m128)piece) << 4 * i;
+#endif
+    }
+#elif LANES == 64 && defined(__clang__)
+    typedef bool Bits __attribute__((ext_vector_type(LANES)));
+    Bits bits = CONVERT((Signed)mask < 0, Bits);
+    __builtin_memcpy(&lanes, &bits, sizeof lanes);
+#else
+    EACH_LANE (lane)
+        lanes |= (Lanes)(mask[lane] & 1) << lane;
+#endif
+    return lanes;
+}
+
+INLINE Row mask_of(Lanes lanes)
+{
+    Row mask = {0};
+    Piece bits;
+    __builtin_memcpy(&bits, NATURALS, sizeof bits);
+    bits = ((Piece){0} + 1) << bits;
+    EACH_PIECE (i, PIECES)
+        pieces_of(&mask)[i] = (Piece)((bits & (uint32_t)(lanes >> i * PIECE / 4)) == bits);
+    return mask;
 }
 
 /* In each word, the sum of the two products of signed halfwords. */

@@ -20,8 +20,14 @@ VECTOR(uint64_t, Wide);
 VECTOR(int64_t, SignedWide);
 
 typedef uint64_t Lanes; /* A bit for each lane. */
+#define ALL_LANES (UINT64_MAX >> (64 - LANES))
 #define EACH_OF(lane, lanes)                                                                       \
     for (Lanes left = lanes, lane; left && (lane = __builtin_ctzll(left), true); left &= left - 1)
+
+INLINE unsigned count_of(Lanes lanes)
+{
+    return __builtin_popcountll(lanes);
+}
 
 INLINE Row splat(uint32_t value)
 {
@@ -38,15 +44,6 @@ INLINE const uint32_t *lanes_of(const Row *row)
 INLINE Row choose(Row mask, Row yes, Row no)
 {
     return (yes & mask) | (no & ~mask);
-}
-
-/* The same where `lanes` is a mask, for which AVX2 has one instruction. */
-INLINE Row select_lanes(Row lanes, Row yes, Row no)
-{
-#if defined(__AVX2__) && !defined(__AVX512F__)
-    lanes = (Row)((Signed)lanes < 0);
-#endif
-    return choose(lanes, yes, no);
 }
 
 /* The mask of the lanes in which bit `index` is set. */
@@ -125,27 +122,4 @@ INLINE Row lane_numbers(void)
     Row numbers;
     __builtin_memcpy(&numbers, NATURALS, sizeof numbers);
     return numbers;
-}
-
-#if defined(__clang__) && LANES == 64
-typedef bool LaneBits __attribute__((ext_vector_type(LANES)));
-#endif
-
-INLINE Lanes lanes_in(Row mask)
-{
-    Lanes lanes = 0;
-#if defined(__clang__) && LANES == 64
-    LaneBits bits = CONVERT((Signed)mask < 0, LaneBits);
-    __builtin_memcpy(&lanes, &bits, sizeof lanes);
-#else
-    EACH_LANE (lane)
-        lanes |= (Lanes)(mask[lane] & 1) << lane;
-#endif
-    return lanes;
-}
-
-INLINE Row mask_of(Lanes lanes)
-{
-    Row halves = choose((Row)(lane_numbers() < 32), splat(lanes), splat(lanes >> 32));
-    return (Row)((halves & splat(1) << lane_numbers() % 32) != 0);
 }

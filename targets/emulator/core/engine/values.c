@@ -9,31 +9,29 @@ static const uint64_t ALL_SLOTS = (1ull << VALUE_SLOTS) - 1;
 /* A group begins with views of the rows. */
 void begin_values(Machine *m)
 {
-    for (unsigned i = 0; i < REGISTERS; i++)
+    for (unsigned i = 0; i < ROWS; i++)
         m->values[i] = view_of(&m->r[i]);
     m->values[ZERO] = shared(0);
-    for (unsigned i = PATH_HASH; i < ROWS; i++)
-        m->values[i] = !m->waiting_count && agrees(m, &m->r[i]) ? shared(leading(m, &m->r[i])) : view_of(&m->r[i]);
-    for (unsigned i = 0; i < CELL; i++)
-        m->hidden.held[i] = view_of(&m->hidden.rows[i]);
+    for (unsigned i = PATH_HASH; i < LATCHED && !m->waiting_count; i++)
+        if (agrees(m, &m->r[i]))
+            m->values[i] = shared(leading(m, &m->r[i]));
     m->free = ALL_SLOTS;
     m->leakage.compared[0].bits = 0;
 }
 
-INLINE void save(Row *rows, const Value *values, unsigned count, Row lanes)
+INLINE void save(Machine *m, unsigned first, unsigned end, Row lanes)
 {
 #pragma GCC unroll 1
-    for (unsigned i = 0; i < count; i++)
-        if (values[i].bits != view_of(&rows[i]).bits)
-            rows[i] = select_lanes(lanes, row_of(values[i]), rows[i]);
+    for (unsigned i = first; i < end; i++)
+        if (m->values[i].bits != view_of(&m->r[i]).bits)
+            m->r[i] = choose(lanes, row_of(m->values[i]), m->r[i]);
 }
 
 /* Bring the rows up to date, in the mask `lanes`. */
 void save_values(Machine *m, const Row *lanes)
 {
-    save(m->r, m->values, LANES > 1 ? PC : 0, *lanes);
-    save(m->r + PATH_HASH, m->values + PATH_HASH, LANES > 1 ? ROWS - PATH_HASH : 0, *lanes);
-    save(m->hidden.rows, m->hidden.held, CELL, *lanes);
+    save(m, 0, LANES > 1 ? PC : 0, *lanes);
+    save(m, LANES > 1 ? PATH_HASH : LATCHED, LATCHED + CELL, *lanes);
 }
 
 INLINE uint64_t slots_among(const Machine *m, const Value *values, unsigned count)
@@ -49,7 +47,7 @@ INLINE uint64_t slots_among(const Machine *m, const Value *values, unsigned coun
 
 void free_slots(Machine *m)
 {
-    m->free = ALL_SLOTS & ~slots_among(m, m->values, PC) & ~slots_among(m, m->hidden.held, CELL);
+    m->free = ALL_SLOTS & ~slots_among(m, m->values, PC) & ~slots_among(m, m->values + LATCHED, CELL);
     m->leakage.compared[0].bits = 0;
 }
 
@@ -89,24 +87,24 @@ static void restore_idle(Machine *m, Value *values, const Value *before, unsigne
 {
     for (unsigned i = 0; i < count; i++)
         if (values[i].bits != before[i].bits)
-            values[i] = value_of(m, select_lanes(m->active, row_of(values[i]), row_of(before[i])));
+            values[i] = value_of(m, choose(m->active, row_of(values[i]), row_of(before[i])));
 }
 
 void in_active_lanes(Machine *m, void execute(Machine *, const Op *), const Op *op)
 {
     Value registers[PC], held[CELL];
     memcpy(registers, m->values, sizeof registers);
-    memcpy(held, m->hidden.held, sizeof held);
+    memcpy(held, m->values + LATCHED, sizeof held);
     execute(m, op);
     restore_idle(m, m->values, registers, PC);
-    restore_idle(m, m->hidden.held, held, CELL);
+    restore_idle(m, m->values + LATCHED, held, CELL);
 }
 
 INLINE void hash_pieces(Machine *m, unsigned index, const Piece *values, size_t step)
 {
     Row *row = &m->r[index];
     if (LANES > 1 && is_shared(m->values[index]))
-        *row = select_lanes(m->group, row_of(m->values[index]), *row);
+        *row = choose(m->group, row_of(m->values[index]), *row);
     m->values[index] = view_of(row);
     Piece *hashes = pieces_of(row);
     EACH_PIECE (i, PIECES)

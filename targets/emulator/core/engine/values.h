@@ -6,7 +6,6 @@
  */
 #pragma once
 #include "machine.h"
-#include "part.h"
 
 /* The most slots that an instruction takes, or one register of a transfer. */
 enum { SLOTS_AT_ONCE = 20 };

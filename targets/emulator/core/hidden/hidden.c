@@ -22,7 +22,7 @@ void stray(Machine *m, Element element, unsigned index)
 {
     if (index == ZERO || index == PC)
         return;
-    Lanes *lanes = &m->hidden.straying[element - SHADOW_A];
+    Lanes *lanes = &m->straying[element - SHADOW_A];
     Value latched = held(m, element == SHADOW_A ? BUS_A : BUS_B), value = register_value(m, index);
     Row spare;
     change(m, element, either(m, *lanes, held(m, element), latched, &spare), value);
@@ -34,7 +34,7 @@ void displace_strays(Machine *m, Element bus, Value value)
 {
     for (uint32_t strays = strays_of(bus); strays; strays &= strays - 1) {
         Element element = __builtin_ctz(strays);
-        Lanes *lanes = &m->hidden.straying[element - SHADOW_A];
+        Lanes *lanes = &m->straying[element - SHADOW_A];
         Row spare;
         if (*lanes & m->acting)
             change(m, element, either(m, *lanes, held(m, element), value, &spare), value);

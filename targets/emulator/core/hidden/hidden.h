@@ -42,18 +42,18 @@ INLINE void change(Machine *m, Element element, Value before, Value after)
 
 INLINE Value held(const Machine *m, Element element)
 {
-    return m->hidden.held[element];
+    return m->values[LATCHED + element];
 }
 
 INLINE void hold(Machine *m, Element element, Value value)
 {
-    m->hidden.held[element] = value;
+    m->values[LATCHED + element] = value;
 }
 
 /* The lanes in which a stray is the last thing in an operand latch. */
 INLINE Lanes straying_in(const Machine *m, Element bus)
 {
-    const Lanes *of = m->hidden.straying;
+    const Lanes *of = m->straying;
     return bus == BUS_A ? of[0] : of[1] | of[2] | of[3];
 }
 

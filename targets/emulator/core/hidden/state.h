@@ -1,6 +1,5 @@
-/* The elements of a core that hold data, and what they keep between instructions. */
+/* The elements of a core that hold data. */
 #pragma once
-#include "../engine/value.h"
 
 /* targets/models names these in the same order, and says what each is. */
 typedef enum {
@@ -28,9 +27,3 @@ typedef enum {
     REGISTER,
     ELEMENTS
 } Element;
-
-typedef struct {
-    Row rows[CELL];
-    Value held[CELL];
-    Lanes straying[CELL - SHADOW_A]; /* Those in which a stray is the last thing in its latch. */
-} Hidden;

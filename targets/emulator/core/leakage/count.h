@@ -65,13 +65,12 @@ COUNTS_PARTS static inline void count_parts(const Part *bits, Part *counts)
 }
 #endif
 
-/* The lane whose count stands at `place` in Levels. Putting them in order would take longer. */
-INLINE unsigned lane_at(unsigned place)
-{
-    enum { WORDS = LANES == 64 ? PART / 4 : 4 };
-    unsigned within = place % (2 * WORDS);
-    return place - within + within / 4 % 2 * WORDS + within / 8 * 4 + within % 4;
-}
+/* Where each lane's count stands in Levels. Putting them in order would take longer. */
+#define COUNTED (LANES == 64 ? PART / 4 : 4)
+#define PLACE(lane) ((lane) / (2 * COUNTED) * 2 * COUNTED + (lane) % COUNTED / 4 * 8 + (lane) / COUNTED % 2 * 4 + (lane) % 4)
+#define FOUR(lane) PLACE(lane), PLACE(lane + 1), PLACE(lane + 2), PLACE(lane + 3)
+#define SIXTEEN(lane) FOUR(lane), FOUR(lane + 4), FOUR(lane + 8), FOUR(lane + 12)
+static const uint8_t PLACES[] = {SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48)};
 
 /* The number of bits that are set in each lane. */
 INLINE Levels count_levels(const Machine *m, Row bits)

@@ -23,10 +23,10 @@ void unstage(Machine *m);
 void clear_stage(Machine *m);
 void drop_levels(Machine *m, Lanes lanes);
 
-/* A lane's levels in this window. HISTORY more lie before them. */
-INLINE int16_t *trace_of(const Machine *m, size_t lane)
+/* A trace's levels in this window. HISTORY more lie before them. */
+INLINE int16_t *trace_of(const Machine *m, size_t trace)
 {
-    return m->control.levels + lane * m->control.stride + HISTORY;
+    return m->control.levels + trace * m->control.stride + HISTORY;
 }
 
 /* The unfinished levels after a trace's last cycle. */

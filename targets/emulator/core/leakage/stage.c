@@ -9,56 +9,61 @@
 #include "leakage.h"
 
 #if LANES == 1
-INLINE void transpose(const Levels *rows, unsigned first, Run runs[1])
+INLINE void transpose(Levels *rows)
 {
-    runs[0] = *(const Run *)(rows + first);
+    (void)rows;
+}
+
+INLINE Run run_at(const Levels *rows, unsigned place)
+{
+    return *(const Run *)(rows + place);
 }
 #else
+/* Squares of eight levels by eight lanes are transposed in place, side by side in a Strip. */
+#define STRIP (2 * LANES < PART ? 2 * LANES : PART)
+typedef uint16_t Strip __attribute__((vector_size(STRIP), may_alias));
 typedef uint16_t Eight __attribute__((vector_size(16), may_alias));
-#define FOUR_PAIRS(i) i, i + RUN, i + 1, i + 1 + RUN, i + 2, i + 2 + RUN, i + 3, i + 3 + RUN
 
-/* Three rounds of interleaving transpose eight rows of eight, in each half of a Run. */
-INLINE void interleave(Run *to, const Run *from)
-{
-    for (unsigned i = 0; i < 4; i++) {
-        to[2 * i] = __builtin_shufflevector(from[i], from[i + 4], FOUR_PAIRS(0), FOUR_PAIRS(8));
-        to[2 * i + 1] =
-            __builtin_shufflevector(from[i], from[i + 4], FOUR_PAIRS(4), FOUR_PAIRS(12));
-    }
-}
-
-/* RUN rows of the stage, for each of the eight lanes from `first`. */
-INLINE void transpose(const Levels *rows, unsigned first, Run runs[8])
-{
-    Run other[8];
-    for (unsigned i = 0; i < 8; i++)
-        other[i] = __builtin_shufflevector(((const Eight *)&rows[i])[first / 8],
-                                           ((const Eight *)&rows[i + 8])[first / 8], EIGHT_FROM(0),
-                                           EIGHT_FROM(8));
-    interleave(runs, other);
-    interleave(other, runs);
-    interleave(runs, other);
-}
+#define ZIP_FOUR(i) i, i + STRIP / 2, i + 1, i + 1 + STRIP / 2, i + 2, i + 2 + STRIP / 2, i + 3, i + 3 + STRIP / 2
+#if STRIP == 64
+#define ZIP(i) ZIP_FOUR(i), ZIP_FOUR(i + 8), ZIP_FOUR(i + 16), ZIP_FOUR(i + 24)
+#elif STRIP == 32
+#define ZIP(i) ZIP_FOUR(i), ZIP_FOUR(i + 8)
+#else
+#define ZIP(i) ZIP_FOUR(i)
 #endif
 
-enum { TOGETHER = LANES < 8 ? LANES : 8 };
-
-/* Store RUN levels from `at` for the lanes from `first`: the shared ones, and if asked to, each
- * lane's `own` and its old `tail`. */
-INLINE void store_runs(const Leakage *leakage, const Run *sums, unsigned first, int16_t *const *ends, size_t at,
-                       bool own, bool tail)
+/* Three rounds of this transpose the squares. */
+INLINE void interleave(Strip *to, const Strip *from)
 {
-    Run shared = sums[at / RUN], runs[TOGETHER] = {0};
-    if (own)
-        transpose(leakage->stage + at, first, runs);
-#pragma GCC unroll 8
-    for (unsigned i = 0; i < TOGETHER; i++) {
-        Run *to = (Run *)(ends[i] + at);
-        *to = runs[i] + shared + (tail ? *to : (Run){0});
-        if (LANES > 1 && own) /* The host's own prefetcher cannot follow so many streams. */
-            __builtin_prefetch(ends[i] + at + 2 * STAGE, 1, 2);
+    for (unsigned i = 0; i < 4; i++) {
+        to[2 * i] = __builtin_shufflevector(from[i], from[i + 4], ZIP(0));
+        to[2 * i + 1] = __builtin_shufflevector(from[i], from[i + 4], ZIP(4));
     }
 }
+
+/* Of eight rows. */
+INLINE void transpose(Levels *rows)
+{
+    for (unsigned k = 0; k < sizeof(Levels) / STRIP; k++) {
+        Strip one[8], other[8];
+        for (unsigned i = 0; i < 8; i++)
+            one[i] = ((Strip *)&rows[i])[k];
+        interleave(other, one);
+        interleave(one, other);
+        interleave(other, one);
+        for (unsigned i = 0; i < 8; i++)
+            ((Strip *)&rows[i])[k] = other[i];
+    }
+}
+
+/* From RUN transposed rows, the levels of the lane at `place`. */
+INLINE Run run_at(const Levels *rows, unsigned place)
+{
+    const Eight *first = (const Eight *)&rows[place % 8] + place / 8;
+    return __builtin_shufflevector(first[0], first[LANES], EIGHT_FROM(0), EIGHT_FROM(8));
+}
+#endif
 
 /* The Run from level `at` of the sum of the responses, each from the first level of its cycle. */
 INLINE Run sum_responses(const Machine *m, unsigned staged, unsigned at)
@@ -75,6 +80,23 @@ INLINE Run sum_responses(const Machine *m, unsigned staged, unsigned at)
     return sum;
 }
 
+/* Store `count` levels for each of `lanes`, and add the first of them to its `tail`. */
+INLINE void store_runs(const Levels *stage, const Run *restrict sums, int16_t *levels, const Row *starts, Lanes lanes, size_t tail, size_t count)
+{
+    EACH_OF (lane, lanes) {
+        int16_t *to = levels + lanes_of(starts)[lane];
+        unsigned place = PLACES[lane];
+        size_t at = 0;
+        for (; at < tail; at += RUN)
+            *(Run *)(to + at) += run_at(stage + at, place) + sums[at / RUN];
+        for (; at < count; at += RUN)
+            *(Run *)(to + at) = run_at(stage + at, place) + sums[at / RUN];
+        /* The host's own prefetcher cannot follow so many streams. */
+        for (size_t line = 1; LANES > 1 && line <= 2; line++)
+            __builtin_prefetch(to + count + line * 32, 1, 2);
+    }
+}
+
 void unstage(Machine *m)
 {
     Leakage *leakage = &m->leakage;
@@ -87,32 +109,25 @@ void unstage(Machine *m)
         *(Run *)(leakage->response + k) = *(Run *)(leakage->current + k);
         *(Run *)(leakage->current + k) = (Run){0};
     }
-    /* With a lead, a trace is as if its hidden cycles had never run. Other lanes' levels go to the
-     * spare trace after the last. */
-    Row stored = weights->lead ? m->group & ~m->r[CLOSED] : m->group;
-    Row ends = lane_numbers() * m->control.stride + HISTORY +
-               (m->r[CYCLES] + m->elapsed) * weights->phases - staged;
-    ends = choose(stored, ends, splat(LANES * m->control.stride));
-    size_t own = staged + weights->reach, tail = tail_length(m);
-    size_t all = staged + tail;
+    size_t own = staged + weights->reach, tail = tail_length(m), all = staged + tail;
     Run sums[(STAGE + REACH) / RUN + 1];
     for (size_t at = 0; at < all; at += RUN)
         sums[at / RUN] = sum_responses(m, staged, at);
-    for (unsigned first = 0; first < LANES; first += TOGETHER) {
-        if (!((m->lanes >> lane_at(first) | m->lanes >> lane_at(first + TOGETHER / 2)) & 15))
-            continue;
-        int16_t *traces[TOGETHER];
-        for (unsigned i = 0; i < TOGETHER; i++)
-            traces[i] = m->control.levels + lanes_of(&ends)[lane_at(first) + lane_at(i)];
-        size_t at = 0;
-        for (; at < tail; at += RUN)
-            store_runs(leakage, sums, first, traces, at, true, true);
-        for (; at < own; at += RUN)
-            store_runs(leakage, sums, first, traces, at, true, false);
-        for (; at < all; at += RUN)
-            store_runs(leakage, sums, first, traces, at, false, false);
-    }
-    memset(leakage->stage, 0, own * sizeof(Levels));
+    size_t used = 0;
+    for (; used < own; used += 8)
+        transpose(leakage->stage + used);
+
+    /* With a lead, a trace is as if its hidden cycles had never run. */
+    Lanes stored = weights->lead && m->control.gated ? m->lanes & ~lanes_in(m->r[CLOSED]) : m->lanes;
+    Row starts = m->members * m->control.stride + HISTORY + (m->r[CYCLES] + m->elapsed) * weights->phases - staged;
+    int16_t *levels = m->control.levels;
+    if (tail == RUN && all <= 2 * RUN)
+        store_runs(leakage->stage, sums, levels, &starts, stored, RUN, 2 * RUN);
+    else if (tail == RUN && all > STAGE && all <= STAGE + RUN)
+        store_runs(leakage->stage, sums, levels, &starts, stored, RUN, STAGE + RUN);
+    else
+        store_runs(leakage->stage, sums, levels, &starts, stored, tail, all);
+    memset(leakage->stage, 0, used * sizeof(Levels));
     clear_stage(m);
 }
 
@@ -121,7 +136,7 @@ void clear_stage(Machine *m)
     Leakage *leakage = &m->leakage;
     const Weights *weights = &m->control.weights;
     leakage->now = leakage->stage;
-    leakage->full = leakage->stage + STAGE + 1 - weights->phases - weights->reach % RUN;
+    leakage->full = leakage->stage + STAGE + 1 - weights->phases;
     leakage->response = leakage->responses + RUN;
 }
 
@@ -129,7 +144,7 @@ void drop_levels(Machine *m, Lanes lanes)
 {
     unsigned phases = m->control.weights.phases;
     EACH_OF (lane, m->control.weights.lead ? 0 : lanes) {
-        int16_t *end = trace_of(m, lane) + lanes_of(&m->r[CYCLES])[lane] * phases;
+        int16_t *end = trace_of(m, lanes_of(&m->members)[lane]) + lanes_of(&m->r[CYCLES])[lane] * phases;
         memmove(end, end + m->elapsed * phases, tail_length(m) * sizeof *end);
     }
 }

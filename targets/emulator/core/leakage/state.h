@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "../engine/core.h"
+#include "../engine/value.h"
 #include "../hidden/state.h"
 
 enum {
@@ -67,7 +68,7 @@ typedef struct {
     float gain, offset, noise, top;
 } Chain;
 
-/* Unsigned, because sums wrap around in the spare trace. */
+/* Unsigned, because partial sums may wrap around. */
 typedef uint16_t Run __attribute__((vector_size(2 * RUN), aligned(2), may_alias));
 
 /* A level is the sum of what `stage` has for its lane, and of what the `responses` of the cycles
@@ -80,5 +81,5 @@ typedef struct {
     Levels distance;   /* and in how many bits they differ. */
     Lags current;  /* This cycle's response so far. */
     int16_t responses[(STAGE + 2) * (ECHO + RUN) + 2 * REACH];
-    Levels stage[STAGE + REACH];
+    Levels stage[STAGE + REACH + RUN];
 } Leakage;

@@ -100,7 +100,7 @@ static bool tells_apart(Machine *m, uint32_t pc, Pipeline ran, Pipeline skipped,
 bool condition_moves_stalls(Machine *m, const Op *op)
 {
     const Core *core = &m->control.core;
-    Pipeline before = {.packed = m->pipeline[0]};
+    Pipeline before = {.packed = m->r[PIPELINE][0]};
     if (stall_cycles(core, before, op, true, true) != stall_cycles(core, before, op, false, true))
         return true;
     unsigned it = m->context.it;

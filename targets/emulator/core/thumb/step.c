@@ -73,7 +73,7 @@ static __attribute__((noinline)) void execute_if(Machine *m, const Op *op)
 static __attribute__((noinline)) void execute_stalling(Machine *m, const Op *op)
 {
     const Core *core = &m->control.core;
-    Pipeline before = {.packed = agree(m, m->pipeline)};
+    Pipeline before = {.packed = agree(m, m->r[PIPELINE])};
     bool in_block = m->context.it;
     bool runs = !in_block || agree(m, holds(m->r[APSR], m->context.it >> 4));
     uint32_t began = m->elapsed;
@@ -86,7 +86,7 @@ static __attribute__((noinline)) void execute_stalling(Machine *m, const Op *op)
     Pipeline after = m->elapsed == began ? before : left_by(core, op, runs, in_block);
     if (m->pairing)
         after.pairing = 0;
-    m->pipeline = choose(m->group, splat(m->event.marks & JUMPED ? 0 : after.packed), m->pipeline);
+    m->r[PIPELINE] = choose(m->group, splat(m->event.marks & JUMPED ? 0 : after.packed), m->r[PIPELINE]);
 }
 
 INLINE void step(Machine *m)
