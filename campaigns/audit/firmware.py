@@ -34,7 +34,7 @@ from leaklab.campaigns.results import DEFAULT_GATE, Assumption, Finding, Gate, R
 from leaklab.campaigns.results.findings import one_per_line
 from leaklab.campaigns.results.view import Listing
 from leaklab.capture.plan import BLOCK, Trial
-from leaklab.capture.sources.simulator import Simulator, batched
+from leaklab.capture.sources.simulator import Simulator, batch_size, batched
 from leaklab.targets.build.cache import as_file
 from leaklab.targets.build.firmware import Firmware
 from leaklab.targets.emulator.device import Device
@@ -142,7 +142,8 @@ class FirmwareSubject(SimulatedSubject):
         simulator = Simulator(
             self.device, self.model, self.settings.seed, threads=threads, gated=True
         )
-        return (runs for _, runs in simulator.stream(batched(trials), consume, windows))
+        batches = batched(trials, self._together)
+        return (runs for _, runs in simulator.stream(batches, consume, windows))
 
     def evidence(
         self, survey: Survey, assessment: Assessment | None, progress: Share = quiet
@@ -224,6 +225,11 @@ class FirmwareSubject(SimulatedSubject):
     @cached_property
     def _first_run(self) -> Run:
         return self.device.run([next(self.plan.trials(0, 1)).inputs], gated=True)[0]
+
+    @cached_property
+    def _together(self) -> int:
+        others = self.device.run(self.plan.sample_inputs()[:2])
+        return batch_size([self._first_run, *others])
 
     @property
     def _unmeasured(self) -> list[Gap]:

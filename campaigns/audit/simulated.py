@@ -219,6 +219,11 @@ class SimulatedSubject(Subject):
         """In samples."""
         return WINDOW * self.rate
 
+    @property
+    def _together(self) -> int:
+        """The traces in a batch."""
+        return _BATCH
+
     def _visits(self, cycles: int) -> NDArray[np.int64]:
         """See `selection.visits`. A design has no instructions."""
         return np.zeros(cycles, np.int64)
@@ -231,6 +236,7 @@ class SimulatedSubject(Subject):
 
     def _by_class(self, traces: range) -> Iterator[Trial]:
         """So that batches are of one class where possible: runs of one secret never part ways."""
-        for first in traces[::BLOCK]:
-            block = self.plan.trials(first, min(first + BLOCK, traces.stop))
+        size = max(BLOCK, 2 * self._together)
+        for first in traces[::size]:
+            block = self.plan.trials(first, min(first + size, traces.stop))
             yield from sorted(block, key=lambda trial: (trial.fixed, trial.secret, trial.half))

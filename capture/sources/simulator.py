@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,9 @@ from leaklab.targets.emulator.runs import Run
 from leaklab.targets.models import LeakageModel
 from leaklab.targets.support.parallel import core_count, parallel_map
 
-LANES = 64
+LANES, POOL = 64, 256
 _WHOLE_SAMPLES = 1 << 25  # Of whole traces, in one batch.
+_TRIED = 16  # Runs that show whether traces part ways.
 
 Trials = Sequence[Trial]
 Consumer = Callable[[Trials, int, NDArray[np.int16]], None]
@@ -30,6 +31,11 @@ def batched(trials: Iterable[Trial], size: int = LANES) -> Iterator[Trials]:
     remaining = iter(trials)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def batch_size(runs: Iterable[Run]) -> int:
+    """For code with these runs. A pool pays for its memory only where traces part ways."""
+    return POOL if len({run.signature[0] for run in runs}) > 1 else LANES
 
 
 class Simulator:
@@ -56,11 +62,11 @@ class Simulator:
         pieces: dict[int, list[NDArray[np.int16]]] = {}
 
         def batches() -> Iterator[Trials]:
-            for first in islice(remaining, 1):
-                length = self.device.run([first.inputs])[0].cycles * self.samples_per_cycle
-                size = min(LANES, max(1, _WHOLE_SAMPLES // length))
-                yield [first, *islice(remaining, size - 1)]
-                yield from batched(remaining, size)
+            if first := [*islice(remaining, LANES + 1)]:
+                tried = first[: 1 if len(first) <= LANES else _TRIED]
+                runs = self.device.run([trial.inputs for trial in tried])
+                fitting = _WHOLE_SAMPLES // (runs[0].cycles * self.samples_per_cycle)
+                yield from batched(chain(first, remaining), min(batch_size(runs), max(1, fitting)))
 
         def keep(batch: Trials, window: int, samples: NDArray[np.int16]) -> None:
             pieces.setdefault(id(batch), []).append(samples.copy())
@@ -74,7 +80,7 @@ class Simulator:
     def stream(
         self, batches: Iterable[Trials], consume: Consumer, windows: range | None = None
     ) -> Iterator[tuple[Trials, list[Run]]]:
-        """Run batches of up to LANES trials, and yield each one's runs, in order.
+        """Run batches of up to POOL trials, and yield each one's runs, in order.
 
         `consume` gets each window, or those in `windows`, maybe from another thread. For any one
         window it gets the batches one at a time and in order, so it can add them to shared sums.

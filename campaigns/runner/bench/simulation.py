@@ -24,7 +24,7 @@ from leaklab.campaigns.runner.bench.rates import (
 from leaklab.campaigns.runner.bench.simulators import Peer, Rainbow, Unicorn
 from leaklab.campaigns.runner.bench.statistics import scalib_ttest
 from leaklab.capture.plan import Plan
-from leaklab.capture.sources.simulator import LANES, batched
+from leaklab.capture.sources.simulator import POOL, batch_size, batched
 from leaklab.targets.build.firmware import Target, build
 from leaklab.targets.emulator.device import Call, Device
 from leaklab.targets.models import load_model
@@ -43,7 +43,8 @@ def simulation(name: str, implementation: str, effort: Effort) -> Iterator[Compa
     firmware = build(Target.load(implementation, modulus=_MODULUS))
     device, plan = Device(firmware), Plan(firmware.target.operation, kind="random")
     model = load_model(firmware.target.board.model)
-    inputs = [trial.inputs for trial in plan.trials(0, LANES)]
+    inputs = [trial.inputs for trial in plan.trials(0, POOL)]
+    del inputs[batch_size(device.run(inputs[:8])) :]
     unicorn = Unicorn(firmware)
     instructions = _instructions(device, inputs[:8])
 
@@ -54,9 +55,9 @@ def simulation(name: str, implementation: str, effort: Effort) -> Iterator[Compa
         def step() -> float:
             call.start(inputs)
             while call.advance():
-                call.machine.samples(0, range(LANES))
+                call.machine.samples(0, range(len(inputs)))
             call.finish()
-            return LANES * instructions
+            return len(inputs) * instructions
 
         return step
 

@@ -109,10 +109,10 @@ void unstage(Machine *m)
         *(Run *)(leakage->response + k) = *(Run *)(leakage->current + k);
         *(Run *)(leakage->current + k) = (Run){0};
     }
-    size_t own = staged + weights->reach, tail = tail_length(m), all = staged + tail;
+    size_t own = staged + weights->reach, tail = tail_length(m), runs = (staged + tail - 1) / RUN + 1;
     Run sums[(STAGE + REACH) / RUN + 1];
-    for (size_t at = 0; at < all; at += RUN)
-        sums[at / RUN] = sum_responses(m, staged, at);
+    for (size_t k = 0; k < runs; k++)
+        sums[k] = sum_responses(m, staged, k * RUN);
     size_t used = 0;
     for (; used < own; used += 8)
         transpose(leakage->stage + used);
@@ -121,12 +121,12 @@ void unstage(Machine *m)
     Lanes stored = weights->lead && m->control.gated ? m->lanes & ~lanes_in(m->r[CLOSED]) : m->lanes;
     Row starts = m->members * m->control.stride + HISTORY + (m->r[CYCLES] + m->elapsed) * weights->phases - staged;
     int16_t *levels = m->control.levels;
-    if (tail == RUN && all <= 2 * RUN)
+    if (tail == RUN && runs == 2)
         store_runs(leakage->stage, sums, levels, &starts, stored, RUN, 2 * RUN);
-    else if (tail == RUN && all > STAGE && all <= STAGE + RUN)
+    else if (tail == RUN && runs == STAGE / RUN + 1)
         store_runs(leakage->stage, sums, levels, &starts, stored, RUN, STAGE + RUN);
     else
-        store_runs(leakage->stage, sums, levels, &starts, stored, tail, all);
+        store_runs(leakage->stage, sums, levels, &starts, stored, tail, runs * RUN);
     memset(leakage->stage, 0, used * sizeof(Levels));
     clear_stage(m);
 }
