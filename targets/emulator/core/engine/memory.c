@@ -212,8 +212,6 @@ void load_any(Machine *m, Address address, unsigned size, Row *value)
     if (shift + 8 * size > 32)
         bits |= *word_at(m, region, advanced(address, 4), value) << (32 - shift);
     *value = (region->access & RANDOM ? draw(m) : bits) & mask;
-    if (region->words)
-        m->data = region;
 }
 
 /* Replace the bits within `mask` of the words that hold `address`. */
@@ -236,7 +234,6 @@ void store(Machine *m, Address address, unsigned size, Value stored)
             fail(m, region ? READ_ONLY : BAD_WRITE, address.first);
         return;
     }
-    m->data = region;
     uint32_t shift = address.first % 4 * 8;
     if (size == 4 && !shift)
         return put_words(m, region, address, value);

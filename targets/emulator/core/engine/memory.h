@@ -111,6 +111,14 @@ INLINE bool in_flash(Machine *m, uint32_t address)
     return address - m->data->start >= m->data->size && is_flash(find_region(m, address, 1));
 }
 
+/* Make the region of `address` the one last used, if it is RAM. */
+INLINE void approach(Machine *m, uint32_t address)
+{
+    Region *region = address - m->data->start < m->data->size ? NULL : find_region(m, address, 1);
+    if (region && region->words)
+        m->data = region;
+}
+
 /* Where the group's such words are the lanes of one row, that row; or else NULL. */
 INLINE Row *near_word(const Machine *m, Address address, unsigned size)
 {

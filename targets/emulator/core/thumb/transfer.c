@@ -64,6 +64,7 @@ void execute_transfer(Machine *m, const Op *op)
     Row offsets;
     Address address = locate(m, op, &offsets);
     uint32_t target = 0;
+    approach(m, address.first);
     unsigned extra = unaligned_cycles(address.first, size);
     if (extra && (op->variant & ALIGNED || !(m->control.core.features & UNALIGNED_ACCESS)))
         return fail(m, MISALIGNED, address.first);
