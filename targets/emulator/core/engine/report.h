@@ -34,7 +34,7 @@ INLINE void report_bus(Machine *m, Element bus, Value value)
 /* `op` computes its results and flags from its operands. */
 INLINE void report_computation(Machine *m, const Op *op)
 {
-    if (op->kind >= USAD8 && m->control.heard)
+    if (RARELY(op->kind >= USAD8) && m->control.heard)
         drive_multiplier(m, op);
     TAINT(taint_computation(m, op));
 }
@@ -103,7 +103,7 @@ void spend_cycles(Machine *m, Activity activity, unsigned cycles);
  */
 INLINE void report_cycles(Machine *m, Activity activity, unsigned cycles)
 {
-    if (cycles == 1 && m->plain) {
+    if (cycles == 1 && (LANES > 1 ? !RARELY(!m->plain) : m->plain)) {
         m->elapsed++;
         leak_cycle(m, activity, 1);
     } else if (LANES == 1 && !m->control.levels) {

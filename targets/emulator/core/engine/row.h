@@ -11,6 +11,7 @@
 #define VECTOR(type, name)                                                                         \
     typedef type name __attribute__((vector_size(sizeof(type) * LANES),                            \
                                      aligned(LANES < 32 ? sizeof(type) * LANES : 64)))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define CONVERT __builtin_convertvector
 #define EACH_LANE(lane) for (unsigned lane = 0; lane < LANES; lane++)
 

@@ -25,7 +25,7 @@ void in_active_lanes(Machine *m, void execute(Machine *, const Op *), const Op *
 /* After this, only the values that a register or an element holds are still good. */
 INLINE void make_room(Machine *m)
 {
-    if (LANES > 1 && __builtin_popcountll(m->free) < SLOTS_AT_ONCE)
+    if (LANES > 1 && RARELY(count_of(m->free) < SLOTS_AT_ONCE))
         free_slots(m);
 }
 
@@ -65,12 +65,12 @@ INLINE Row register_row(const Machine *m, unsigned index)
 INLINE Value register_value(Machine *m, unsigned index)
 {
     Value value = register_view(m, index);
-    return LANES > 1 && value.bits == view_of(&m->r[index]).bits ? load_register(m, index) : value;
+    return LANES > 1 && RARELY(value.bits == view_of(&m->r[index]).bits) ? load_register(m, index) : value;
 }
 
 INLINE void set_register(Machine *m, unsigned index, Value value)
 {
-    if (LANES > 1 && index < PC)
+    if (LANES > 1 && !RARELY(index >= PC))
         m->values[index] = value;
     else
         assign(m, &m->r[index], value);

@@ -34,8 +34,6 @@ INLINE void change(Machine *m, Element element, Value before, Value after)
 {
     if (before.bits & after.bits & m->plain)
         leak_numbers(m, element, before, after, RUN);
-    else if (LANES > 1 && m->watched)
-        change_watched(m, element, before, after);
     else
         leak_change(m, element, before, after);
 }
@@ -60,7 +58,7 @@ INLINE Lanes straying_in(const Machine *m, Element bus)
 /* Put `value` on a bus, which holds it until it is next driven. */
 INLINE void drive(Machine *m, Element bus, Value value)
 {
-    if (bus <= BUS_B && straying_in(m, bus) & m->acting)
+    if (bus <= BUS_B && RARELY(straying_in(m, bus) & m->acting))
         displace_strays(m, bus, value);
     change(m, bus, held(m, bus), value);
     hold(m, bus, value);

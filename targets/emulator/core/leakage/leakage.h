@@ -88,6 +88,6 @@ INLINE void leak_cycle(Machine *m, Activity activity, size_t phases)
     response[own] += fetch.level;
     leakage->fetch = (Fetch){0};
     leakage->response = response + ECHO * phases + RUN;
-    if ((leakage->now += phases) >= leakage->full)
+    if (RARELY((leakage->now += phases) >= leakage->full))
         unstage(m);
 }

@@ -1,6 +1,7 @@
 /* What the weight and the distance of an element add to the stage. Most of the time goes here. */
 #include <string.h>
 
+#include "../hidden/hidden.h"
 #include "count.h"
 #include "leakage.h"
 
@@ -57,13 +58,15 @@ void leak_change(Machine *m, Element element, Value before, Value after)
 {
     Leakage *leakage = &m->leakage;
     const Tap *taps = m->control.weights.terms[element].distance_taps;
-    if (is_shared(before) && is_shared(after))
+    if (RARELY(m->watched))
+        return change_watched(m, element, before, after);
+    if (RARELY(is_shared(before) && is_shared(after)))
         return leak_numbers(m, element, before, after, m->control.weights.reach);
     if (element < SHADOW_A)
         add_weight(m, element, after);
-    if (before.bits == after.bits || !taps->weight[1])
+    if (RARELY(before.bits == after.bits || !taps->weight[1]))
         return;
-    if (before.bits == leakage->compared[0].bits && after.bits == leakage->compared[1].bits)
+    if (RARELY(before.bits == leakage->compared[0].bits && after.bits == leakage->compared[1].bits))
         return add_counts(m, taps, leakage->distance);
     Levels counts = count_levels(m, differences(before, after));
     if (element < SHADOW_A) {

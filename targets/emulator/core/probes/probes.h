@@ -58,7 +58,7 @@ typedef struct {
 
 /* ---- What the machine reports to. ---- */
 
-#define PROBE(call) (LANES > 1 && m->probes ? call : (void)0)
+#define PROBE(call) (LANES > 1 && RARELY(m->probes) ? call : (void)0)
 
 void probe_change(Machine *m, unsigned element, const Row *before, const Row *after);
 void probe_cycle(Machine *m);

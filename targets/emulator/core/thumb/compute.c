@@ -7,7 +7,7 @@ INLINE Value second_operand(Machine *m, const Op *op)
 {
     Value value = op->rm == ZERO ? shared(op->imm) : register_value(m, op->rm);
     report_bus(m, BUS_B, value);
-    if (op->rs != ZERO)
+    if (RARELY(op->rs != ZERO))
         read_register(m, op->rs, BUS_A);
     return value;
 }
@@ -119,7 +119,7 @@ void execute_compute(Machine *m, const Op *op)
     Row spare, flags;
     Value a = read_register(m, op->rn, BUS_A), operand = second_operand(m, op);
     Value b = shifted(m, op, operand, &spare);
-    bool probed = LANES > 1 && m->probes && op->kind <= RSB && sets_flags(m, op);
+    bool probed = LANES > 1 && RARELY(m->probes) && op->kind <= RSB && sets_flags(m, op);
     if (probed)
         flags = m->r[APSR];
     Value result = op->kind <= RSB ? alu_result(m, op, a, b) : other_result(m, op, a, b);
@@ -129,5 +129,6 @@ void execute_compute(Machine *m, const Op *op)
         report_flags(m, &flags);
     write_result(m, BUS_RESULT, op->rd, result);
     report_cycles(m, COMPUTING, 1);
-    report_cycles(m, IDLE, system_cycles(&m->control.core, op));
+    if (RARELY(op->variant & SYSTEM))
+    report_stall(m, system_cycles(&m->control.core, op));
 }

@@ -26,12 +26,12 @@ INLINE Timing issue(Machine *m, const Op *op, Course course)
 {
     LastRun *last = (LastRun *)op->last;
     course.in_block = m->context.it != 0;
-    if (!is_like(m, last, course) && !is_like(m, ++last, course)) {
+    if (RARELY(!is_like(m, last, course)) && !is_like(m, ++last, course)) {
         *last = last[-1];
         *--last = (LastRun){course, m->queue, timing_of(m, op, course)};
     }
     m->queue = last->timing.after;
-    if (last->timing.stall)
+    if (RARELY(last->timing.stall))
         report_stall(m, last->timing.stall);
     return last->timing;
 }
@@ -55,7 +55,7 @@ INLINE void write_register(Machine *m, unsigned index, Value value)
         return;
     report_write(m, index, value);
     set_register(m, index, value);
-    if (index == SP)
+    if (RARELY(index == SP))
         check_stack(m);
 }
 

@@ -94,25 +94,25 @@ INLINE void step(Machine *m)
     const Op *op = fetch(m, m->pc);
     if (!op)
         return fail(m, BAD_FETCH, m->pc);
-    if (op->needs & ~m->control.core.features) {
+    if (RARELY(op->needs & ~m->control.core.features)) {
         if (!(op->needs & TRIGGER))
             return fail(m, WRONG_CORE, op->needs);
         trigger(m, op->request == TRIGGER_HIGH);
     }
     uint32_t began = m->elapsed;
     m->next_pc = m->pc + op->length;
-    if (op->rn == PC || op->rm == PC)
+    if (RARELY(op->rn == PC || op->rm == PC))
         m->r[PC] = splat(m->pc + 4);
     make_room(m);
     report_fetch(m, op);
 
-    if (m->stalls)
+    if (RARELY(m->stalls))
         execute_stalling(m, op);
-    else if (m->context.it)
+    else if (RARELY(m->context.it))
         execute_if(m, op);
     else
         execute(m, op);
-    if (op->kind == IT)
+    if (RARELY(op->kind == IT))
         m->context.it = op->imm;
     m->pc = m->next_pc;
     report_retirement(m, op, m->elapsed - began);

@@ -8,7 +8,7 @@ INLINE void load_one(Machine *m, const Op *op, unsigned index, Address address)
     Row spare, *word = near_word(m, address, size);
     Value data = value_at(m, word ? word : load(m, address, size, &spare));
     report_data(m, op, false, index, address, word, data);
-    if (op->variant & SIGNED)
+    if (RARELY(op->variant & SIGNED))
         data = value_of(m, extend(row_of(data), op));
     if (index != PC)
         write_register(m, index, data);
@@ -66,11 +66,11 @@ void execute_transfer(Machine *m, const Op *op)
     uint32_t target = 0;
     approach(m, address.first);
     unsigned extra = unaligned_cycles(address.first, size);
-    if (extra && (op->variant & ALIGNED || !(m->control.core.features & UNALIGNED_ACCESS)))
+    if (RARELY(extra) && (op->variant & ALIGNED || !(m->control.core.features & UNALIGNED_ACCESS)))
         return fail(m, MISALIGNED, address.first);
-    if (op->variant & INTERWORK)
+    if (RARELY(op->variant & INTERWORK))
         target = agree(m, load_row(m, advanced(address, 4 * (count - 1)), 4));
-    bool refused = op->variant & EXCLUSIVE && !exclusive(m, op);
+    bool refused = RARELY(op->variant & EXCLUSIVE) && !exclusive(m, op);
     Course course = {.target = target & ~1u, .extra = extra, .taken = !!(op->variant & INTERWORK)};
     course.flash = op->kind == LOAD && in_flash(m, address.first);
     Timing timing = issue(m, op, course);
@@ -94,6 +94,6 @@ void execute_transfer(Machine *m, const Op *op)
             write_register(m, op->rn, moved(m, op, address));
         report_cycles(m, activity, 1);
     }
-    if (op->variant & INTERWORK)
+    if (RARELY(op->variant & INTERWORK))
         jump(m, op, target, timing.refill);
 }
