@@ -16,6 +16,7 @@ _CACHED = 32  # Traces.
 _ROUNDING = 1e-4  # As in `welch`, for that precision.
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 
 
 class Products:
@@ -38,9 +39,13 @@ class Products:
         batch = np.asarray(traces)
         if batch.shape[1:] != self._pivot.shape:
             raise ValueError(f"expected traces of shape (n, {len(self._pivot)}), not {batch.shape}")
-        for first in range(0, len(batch), _BLOCK):
+        blocks = np.array_split(batch, -(-len(batch) // _BLOCK)) if len(batch) else []
+        sizes = self._sums.shape[: 1 + self._has_right]
+        powers = [np.empty((len(rows), size), np.float32) for rows in blocks[:1] for size in sizes]
+        sums = np.empty(self._sums.shape, np.float32)
+        for rows in blocks:
             with np.errstate(all="ignore"):
-                self._add(batch[first : first + _BLOCK])
+                self._add(rows, [it[: len(rows)] for it in powers], sums)
 
     def merge(self, other: Self) -> None:
         if (other._sums.shape, other._pivot.shape) != (self._sums.shape, self._pivot.shape):
@@ -81,15 +86,20 @@ class Products:
         sums, (x, xx) = self._sums, _powers(len(self._sums))
         return np.array([self._pivot, *map(np.diag, (sums[x, x], sums[xx, x], sums[xx, xx]))])
 
-    def _add(self, rows: NDArray[Any]) -> None:
-        if len(rows) > self.count:  # So the pivot is never that of a few stray traces.
-            self._move((rows[0] + _mean_step(rows)).astype(np.float64))
+    def _add(self, rows: NDArray[Any], powers: Sequence[Singles], sums: Singles) -> None:
+        """The other arrays are room to work in: the powers of each side, and their products."""
+        exact = np.promote_types(rows.dtype, np.float32)
+        # So the pivot is never that of a few stray traces.
+        pivot = rows[0] + _mean_step(rows) if len(rows) > self.count else self._pivot
+        if ((pivot := pivot.astype(exact)) != self._pivot).any():
+            self._move(pivot.astype(np.float64))
         # Fourth powers would leave the range of a float32.
-        scale = np.maximum(rows.max(axis=0) - self._pivot, self._pivot - rows.min(axis=0))
-        scale = np.where(scale == 0, 1, scale).astype(np.float64)
-        sides = [*zip(*map(self._sides, (rows, self._pivot, scale)), strict=True)]
-        left = _scaled_powers(*sides[0])
-        sums = left.T @ (_scaled_powers(*sides[1]) if self._has_right else left)
+        scale = np.maximum(rows.max(axis=0) - pivot, pivot - rows.min(axis=0))
+        scale = np.where(scale == 0, 1, scale)
+        for side in zip(powers, *map(self._sides, (rows, pivot, scale)), strict=False):
+            _scaled_powers(*side)
+        np.matmul(powers[0].T, powers[-1], out=sums)
+        scale = scale.astype(np.float64)
         x_scale, y_scale = (np.r_[1, it, it * it] for it in self._sides(scale))
         self._call("add_scaled", *sums.shape, arrays=(sums, x_scale, y_scale))
 
@@ -164,14 +174,13 @@ def _mean_step(rows: NDArray[Any]) -> Floats:
     return np.asarray(sum(steps) / len(rows))
 
 
-def _scaled_powers(rows: NDArray[Any], pivot: Floats, scale: Floats) -> NDArray[np.float32]:
-    """(1, x, x²) for each row, where x is (row - pivot) / scale."""
-    powers = np.empty((len(rows), 1 + 2 * len(pivot)), np.float32)
+def _scaled_powers(powers: Singles, rows: NDArray[Any], pivot: NDArray[Any], scale: NDArray[Any]) -> None:
+    """Write (1, x, x²) for each row, where x is (row - pivot) / scale."""
     x, xx = _powers(powers.shape[1])
     for block, out in zip(_blocks(rows), _blocks(powers), strict=True):
-        out[:, 0], out[:, x] = 1, (block - pivot) / scale
+        out[:, 0] = 1
+        np.divide(block - pivot, scale, out=out[:, x])
         np.square(out[:, x], out=out[:, xx])
-    return powers
 
 
 def _powers(size: int) -> tuple[slice, slice]:

@@ -15,7 +15,7 @@
 
 enum {
     BLOCK = 256, /* Traces between merges. It bounds cancellation and the integer sums. */
-    TILE = 1024, /* Samples whose sums stay in the first-level cache. */
+    TILE = MOST_CODES, /* Samples whose sums stay in the first-level cache. */
     STEP = 8,    /* Traces read for each visit to those sums. */
 };
 
@@ -35,6 +35,7 @@ struct traces {
     const ptrdiff_t *offsets; /* Bytes from data to each trace, whose samples are contiguous. */
     size_t count;
     size_t type;
+    SumCodes *sum_codes;
 };
 
 INLINE void merge_rows(double *restrict mean, double *restrict m2, double *restrict m3,
@@ -212,30 +213,19 @@ INLINE void sum_integers(struct tile *restrict tile, const struct traces *block,
 INLINE bool sum_codes(struct tile *restrict tile, const struct traces *block, size_t width,
                       size_t order)
 {
-    CodeSums sums[TILE / SPAN];
-    const int16_t *pivots = (const int16_t *)(block->data + block->offsets[0]), *traces[CODE_STEP];
-    for (size_t done = 0; done < block->count;) {
-        size_t began = done;
-        for (size_t i = 0; i * SPAN < width; i++)
-            memset(sums[i], 0, (order == 1 ? DL : PRODUCTS) * sizeof sums[i][0]);
-        for (; done < block->count && done < began + CODE_TRACES; done += CODE_STEP) {
-            for (size_t k = 0, at = done; k < CODE_STEP; k++, at++) /* The pivot adds nothing. */
-                traces[k] =
-                    (const int16_t *)(block->data + block->offsets[at < block->count ? at : 0]);
-            if (!add_codes(sums, traces, pivots, width, order))
-                return false;
-        }
-        take_codes(sums, (double *)tile->sums, TILE, width, order, began > 0);
-    }
+    const int16_t *traces[BLOCK + CODE_STEP];
+    size_t count = (block->count + CODE_STEP - 1) / CODE_STEP * CODE_STEP;
+    for (size_t k = 0; k < count + CODE_STEP; k++) /* The pivot adds nothing. */
+        traces[k] = (const int16_t *)(block->data + block->offsets[k < block->count ? k : 0]);
     for (size_t i = 0; i < width; i++)
-        tile->pivot[i] = pivots[i];
-    return true;
+        tile->pivot[i] = traces[0][i];
+    return block->sum_codes(tile->sums, traces, count, width, order);
 }
 
 INLINE void sum_shorts(struct tile *restrict tile, const struct traces *block, size_t width,
                        size_t order)
 {
-    if (order < 3 && width >= SPAN && sum_codes(tile, block, width, order))
+    if (order < 3 && width >= FEWEST_CODES && sum_codes(tile, block, width, order))
         return;
     if (order == 1)
         sum_integers(tile, block, width);
@@ -290,7 +280,7 @@ INLINE void update(const struct moments *into, const struct traces *traces)
             struct moments part = {into->rows + at, into->stride, smaller(TILE, into->samples - at),
                                    into->order, into->count + done};
             struct traces block = {traces->data + at * bytes[traces->type], traces->offsets + done,
-                                   smaller(BLOCK, traces->count - done), traces->type};
+                                   smaller(BLOCK, traces->count - done), traces->type, traces->sum_codes};
             if (into->order == 1)
                 add_block(&part, &block, 1);
             else if (into->order == 2)
@@ -308,7 +298,7 @@ INLINE void update(const struct moments *into, const struct traces *traces)
                               size_t type)                                                         \
     {                                                                                              \
         update(&(struct moments){rows, samples, samples, order, count},                            \
-               &(struct traces){data, offsets, traces, type});                                     \
+               &(struct traces){data, offsets, traces, type, sum_codes_##name});                                     \
     }                                                                                              \
     target void merge_##name(double *rows, size_t samples, size_t order, size_t count,             \
                              double *from, size_t traces)                                          \
