@@ -19,7 +19,7 @@ from setuptools.command.build_ext import build_ext
 
 # Without contraction, floating-point results are the same for every vector width.
 FLAGS = ["-std=gnu11", "-O3", "-g0", "-fPIC", "-shared", "-ffp-contract=off", "-fno-math-errno"]
-FLAGS += ["-fno-sanitize=undefined", "-Wall", "-Wextra", "-Wno-psabi"]
+FLAGS += ["-fno-sanitize=undefined", "-Wall", "-Wextra", "-Wno-psabi", "-fomit-frame-pointer"]
 TARGET = os.environ.get("LEAKLAB_TARGET", "")
 OTHER = TARGET.removeprefix("native")
 if OTHER:

@@ -174,7 +174,9 @@ def _mean_step(rows: NDArray[Any]) -> Floats:
     return np.asarray(sum(steps) / len(rows))
 
 
-def _scaled_powers(powers: Singles, rows: NDArray[Any], pivot: NDArray[Any], scale: NDArray[Any]) -> None:
+def _scaled_powers(
+    powers: Singles, rows: NDArray[Any], pivot: NDArray[Any], scale: NDArray[Any]
+) -> None:
     """Write (1, x, x²) for each row, where x is (row - pivot) / scale."""
     x, xx = _powers(powers.shape[1])
     for block, out in zip(_blocks(rows), _blocks(powers), strict=True):

@@ -300,7 +300,9 @@ class Machine:
     def _attach(self, model: LeakageModel, core: Core) -> None:
         if not 1 <= self.samples_per_cycle <= MAX_SAMPLES_PER_CYCLE:
             raise LeaklabError(f"Samples per cycle must be from 1 to {MAX_SAMPLES_PER_CYCLE}.")
-        self._control.weights, self._chain = native.quantise(model, core, self.samples_per_cycle, self.lanes)
+        self._control.weights, self._chain = native.quantise(
+            model, core, self.samples_per_cycle, self.lanes
+        )
         heard = (any(it.weight) or any(it.distance) for it in self._control.weights.terms)
         self._control.heard = sum(on << i for i, on in enumerate(heard))
         cycles = WINDOW + WINDOW // native.OVERRUN_SHARE + native.SLACK + model.lead + 2 * MAX_ECHO

@@ -227,7 +227,9 @@ def describe(core: cores.Core, fpu: bool, memory: cores.MemoryTiming) -> Any:
     return Core(features, **core.timing.model_dump(), **memory.model_dump())
 
 
-def quantise(model: LeakageModel, core: cores.Core, samples_per_cycle: int, lanes: int = 1) -> tuple[Any, Any]:
+def quantise(
+    model: LeakageModel, core: cores.Core, samples_per_cycle: int, lanes: int = 1
+) -> tuple[Any, Any]:
     """The model as `Weights` and a `Chain`, scaled by a power of two so that levels fit 16 bits."""
     terms, phases, own = model.terms, model.samples_per_cycle, model.own
     # A cycle can write two registers, move two words, and let a stray both out and in.

@@ -25,9 +25,9 @@ def run_programs():
     for name, board in [("eea", "m3"), ("sict-table", "m0"), ("masked", "m4"), ("bos", "m4")]:
         device, rng = device_for(name, board=board, modulus="1fffffffffffffff"), Random(0)
         call = Call(device, model=load_model("default"), samples_per_cycle=3)
-        call.start([device.operation.inputs(3**n, rng) for n in range(call.lanes)])
+        call.start([device.operation.inputs(3**n, rng) for n in range(call.machine.pool)])
         while call.advance():
-            call.machine.samples(0, range(call.lanes))
+            call.machine.samples(0, range(call.machine.pool))
         call.finish()
 
 

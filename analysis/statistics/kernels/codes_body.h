@@ -139,8 +139,9 @@ INLINE bool sum_codes(double rows[][MOST_CODES], const int16_t *const *traces, s
     return true;
 }
 
-TARGET bool NAME(double sums[][MOST_CODES], const int16_t *const *traces, size_t count, size_t width,
-                 size_t order)
+TARGET bool NAME(double sums[][MOST_CODES], const int16_t *const *traces, size_t count,
+                 size_t width, size_t order)
 {
-    return order == 1 ? sum_codes(sums, traces, count, width, 1) : sum_codes(sums, traces, count, width, 2);
+    return order == 1 ? sum_codes(sums, traces, count, width, 1)
+                      : sum_codes(sums, traces, count, width, 2);
 }

@@ -14,9 +14,9 @@
 #include "codes.h"
 
 enum {
-    BLOCK = 256, /* Traces between merges. It bounds cancellation and the integer sums. */
+    BLOCK = 256,       /* Traces between merges. It bounds cancellation and the integer sums. */
     TILE = MOST_CODES, /* Samples whose sums stay in the first-level cache. */
-    STEP = 8,    /* Traces read for each visit to those sums. */
+    STEP = 8,          /* Traces read for each visit to those sums. */
 };
 
 enum type { INT16, FLOAT32, FLOAT64 };
@@ -280,7 +280,8 @@ INLINE void update(const struct moments *into, const struct traces *traces)
             struct moments part = {into->rows + at, into->stride, smaller(TILE, into->samples - at),
                                    into->order, into->count + done};
             struct traces block = {traces->data + at * bytes[traces->type], traces->offsets + done,
-                                   smaller(BLOCK, traces->count - done), traces->type, traces->sum_codes};
+                                   smaller(BLOCK, traces->count - done), traces->type,
+                                   traces->sum_codes};
             if (into->order == 1)
                 add_block(&part, &block, 1);
             else if (into->order == 2)
@@ -298,7 +299,7 @@ INLINE void update(const struct moments *into, const struct traces *traces)
                               size_t type)                                                         \
     {                                                                                              \
         update(&(struct moments){rows, samples, samples, order, count},                            \
-               &(struct traces){data, offsets, traces, type, sum_codes_##name});                                     \
+               &(struct traces){data, offsets, traces, type, sum_codes_##name});                   \
     }                                                                                              \
     target void merge_##name(double *rows, size_t samples, size_t order, size_t count,             \
                              double *from, size_t traces)                                          \

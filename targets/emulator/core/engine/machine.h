@@ -71,20 +71,20 @@ typedef struct {
 
 /* The state of a trace, after its registers. */
 enum {
-    NEXT_PC = REGISTERS, /* Where a trace that neither runs nor waits will go on, */
-    CONTEXT,             /* in what Context */
-    QUEUE,               /* and with what Queue. These three are in the pool alone. */
-    CYCLES,              /* Since the window began. */
-    CLOSED,              /* All ones while the trigger is low. */
-    HIDDEN,              /* The cycles that were spent so. They give no levels. */
-    RANDOM_COUNT,        /* The state behind RANDOM regions, */
-    RANDOM_KEY,          /* which Python seeds. */
-    PIPELINE,            /* It stays empty until some decoded instruction can fill it. */
-    PATH_HASH,           /* Of the branches taken, */
-    ADDRESS_HASH,        /* the addresses accessed, */
-    TIMING_HASH,         /* the latencies that vary */
-    PREDICATE_HASH,      /* and the outcomes within IT blocks. */
-    LATCHED,                /* By each Element before CELL. */
+    NEXT_PC = REGISTERS,       /* Where a trace that neither runs nor waits will go on, */
+    CONTEXT,                   /* in what Context */
+    QUEUE,                     /* and with what Queue. These three are in the pool alone. */
+    CYCLES,                    /* Since the window began. */
+    CLOSED,                    /* All ones while the trigger is low. */
+    HIDDEN,                    /* The cycles that were spent so. They give no levels. */
+    RANDOM_COUNT,              /* The state behind RANDOM regions, */
+    RANDOM_KEY,                /* which Python seeds. */
+    PIPELINE,                  /* It stays empty until some decoded instruction can fill it. */
+    PATH_HASH,                 /* Of the branches taken, */
+    ADDRESS_HASH,              /* the addresses accessed, */
+    TIMING_HASH,               /* the latencies that vary */
+    PREDICATE_HASH,            /* and the outcomes within IT blocks. */
+    LATCHED,                   /* By each Element before CELL. */
     STRAYING = LATCHED + CELL, /* Its bits of Machine.straying, in the pool alone. */
     ROWS
 };
@@ -112,7 +112,7 @@ typedef struct {
     uint32_t pc;
     Context context;
     Queue queue;
-    uint32_t returns; /* Since the last call, or CALLING. It only steers the scheduler. */
+    uint32_t returns; /* Since the last call, or AT_STOP. It only steers the scheduler. */
 } Point;
 
 /* Lanes that wait at one point. */
@@ -124,28 +124,29 @@ typedef struct {
 /* Traces that wait at one point, outside the lanes. They leave in the order in which they came. */
 typedef struct {
     Point at;
-    uint16_t count, first, last, passed;
+    uint16_t count, first, last;
+    uint16_t passed; /* Over, since it last got lanes. */
 } Line;
 
-#define CALLING UINT32_MAX /* The last instruction was a call. */
+#define AT_STOP UINT32_MAX /* Where lanes wait for others, as after a call. */
 
 typedef struct {
     Control control;
     Row r[ROWS];
-    Row members;  /* The trace in each lane, */
-    Row columns;  /* and its first word's place in Region.words. */
-    Lanes taken;  /* The lanes that have one. */
-    bool mixed;   /* Not all of them are in their own lanes of one bank, */
-    size_t bank;  /* whose first Row in Region.words this is. */
-    bool stalls;  /* An instruction has been decoded that can fill the PIPELINE, */
-    bool floats;  /* or that uses the FPU. Until then its registers are in the pool alone. */
-    uint8_t pairing;      /* What this instruction can use of Pipeline.pairing. */
+    Row members;     /* The trace in each lane, */
+    Row columns;     /* and its first word's place in Region.words. */
+    Lanes taken;     /* The lanes that have one. */
+    bool mixed;      /* Not all of them are in their own lanes of one bank, */
+    size_t bank;     /* whose first Row in Region.words this is. */
+    bool stalls;     /* An instruction has been decoded that can fill the PIPELINE, */
+    bool floats;     /* or that uses the FPU. Until then its registers are in the pool alone. */
+    uint8_t pairing; /* What this instruction can use of Pipeline.pairing. */
 
-    Row group;                  /* The lanes that are running, */
-    Row active;                 /* and those of them whose IT condition holds. */
-    Lanes lanes, acting;        /* The same two. */
+    Row group;           /* The lanes that are running, */
+    Row active;          /* and those of them whose IT condition holds. */
+    Lanes lanes, acting; /* The same two. */
     unsigned leader;     /* The group's first lane. */
-    bool watched;    /* Only some of the group act, or probes listen. */
+    bool watched;        /* Only some of the group act, or probes listen. */
     uint64_t plain;      /* SHARED if that is not so, and each cycle has one level; or else 0. */
     uint32_t pc, next_pc;
     Context context;
@@ -162,9 +163,9 @@ typedef struct {
     uint32_t idle; /* Cycles that lanes have not worked in, since the lanes were last filled. */
     unsigned line_count;
     Line lines[POOL];
-    uint16_t next[POOL];        /* In its Line. */
-    unsigned traces;            /* Those of the pool that have been started. */
-    uint32_t pool[POOL][ROWS];  /* The state of traces that have no lane. */
+    uint16_t next[POOL];       /* In its Line. */
+    unsigned traces;           /* Those of the pool that have been started. */
+    uint32_t pool[POOL][ROWS]; /* The state of traces that have no lane. */
     Event event;
 
     Value values[ROWS]; /* values.h says how these three are used. */
@@ -259,7 +260,7 @@ INLINE void note_jump(Machine *m, uint32_t target, unsigned marks)
 {
     if (!m->waiting_count || (!marks && target > m->floor_pc))
         return;
-    m->returns = marks & CALLED ? CALLING : m->returns + !!(marks & RETURNED);
+    m->returns = marks & CALLED ? AT_STOP : m->returns + !!(marks & RETURNED);
     m->yield_pc = 0;
 }
 

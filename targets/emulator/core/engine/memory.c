@@ -155,14 +155,17 @@ bool can_scatter(Machine *m, const Row *address, unsigned size, unsigned count)
 }
 
 /* The place of each lane's word in the region's `words`, or else in its image. Lanes outside the
- * group get the leader's. */
+ * group get the first. */
 INLINE void find_places(const Machine *m, const Region *region, Address address, Row *places)
 {
     uint32_t start = address.first - region->start;
     EACH_PIECE (i, PIECES) {
-        Piece index = ((is_scattered(address) ? pieces_of(address.offsets)[i] : (Piece){0}) + start) / 4;
+        Piece index =
+            ((is_scattered(address) ? pieces_of(address.offsets)[i] : (Piece){0}) + start) / 4;
         Piece row = index / PAGE_WORDS * PAGE_WORDS * (BANKS - 1) + index;
-        pieces_of(places)[i] = (region->words ? row * LANES + pieces_of(&m->columns)[i] : index) & pieces_of(&m->group)[i];
+        if (region->words)
+            index = row * LANES + pieces_of(&m->columns)[i];
+        pieces_of(places)[i] = index & pieces_of(&m->group)[i];
     }
 }
 
@@ -171,7 +174,7 @@ void gather(const Machine *m, const Region *region, Address address, Row *words)
     Row places;
     const uint32_t *from = region->words ? lanes_of(region->words) : region->image;
     find_places(m, region, address, &places);
-    __asm__("" : "+m"(places));
+    __asm__("" : "+m"(places)); /* Reading each from memory is quicker than out of a vector. */
     EACH_PIECE (i, PIECES) {
         Piece piece;
         for (unsigned k = 0; k < PIECE / 4; k++)
@@ -215,7 +218,8 @@ void load_any(Machine *m, Address address, unsigned size, Row *value)
 }
 
 /* Replace the bits within `mask` of the words that hold `address`. */
-static void put_bits(const Machine *m, const Region *region, Address address, const Row *mask, const Row *bits)
+static void put_bits(const Machine *m, const Region *region, Address address, const Row *mask,
+                     const Row *bits)
 {
     Row spare, words = choose(*mask, *bits, *word_at(m, region, address, &spare));
     put_words(m, region, address, &words);
@@ -237,7 +241,8 @@ void store(Machine *m, Address address, unsigned size, Value stored)
     uint32_t shift = address.first % 4 * 8;
     if (size == 4 && !shift)
         return put_words(m, region, address, value);
-    Row shifts = addresses(address) % 4 * 8, within = splat(mask) << shifts, bits = *value << shifts;
+    Row shifts = addresses(address) % 4 * 8, within = splat(mask) << shifts,
+        bits = *value << shifts;
     put_bits(m, region, address, &within, &bits);
     if (shift + 8 * size > 32) {
         within = splat(mask >> (32 - shift));
@@ -256,7 +261,8 @@ EXPORT bool machine_copy(Machine *m, bool write, uint32_t address, uint32_t size
         Row *row = row_for(region, offset / 4);
         region->dirty[offset / 4 / PAGE_WORDS] |= write ? ALL_BANKS : 0;
         for (size_t trace = 0; trace < m->traces; trace++) {
-            uint8_t *byte = (uint8_t *)(row + trace / LANES * PAGE_WORDS) + trace % LANES * 4 + offset % 4;
+            uint8_t *byte =
+                (uint8_t *)(row + trace / LANES * PAGE_WORDS) + trace % LANES * 4 + offset % 4;
             if (write)
                 *byte = data[trace * size + i];
             else

@@ -34,7 +34,8 @@ INLINE const Op *fetch(Machine *m, uint32_t pc)
 {
     const Region *code = m->code;
     uint32_t offset = pc - code->start;
-    return RARELY(offset >= code->size || !code->ops[offset / 2].kind) ? decode_at(m, pc) : &code->ops[offset / 2];
+    return RARELY(offset >= code->size || !code->ops[offset / 2].kind) ? decode_at(m, pc)
+                                                                       : &code->ops[offset / 2];
 }
 
 INLINE Address shared_address(uint32_t address)

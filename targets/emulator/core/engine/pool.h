@@ -1,18 +1,6 @@
 /* The traces that have no lane, and how they get one. The choice affects speed alone. */
 #pragma once
-#include "machine.h"
-
-INLINE bool is_same(Point one, Point other)
-{
-    return one.pc == other.pc && one.context.packed == other.context.packed &&
-           one.queue.packed == other.queue.packed;
-}
-
-/* `at` takes in others that have come to the same point. */
-INLINE void meet(Point *at, Point others)
-{
-    at->returns = at->returns > others.returns ? at->returns : others.returns;
-}
+#include "waiting.h"
 
 /* A trace without a lane waits `at` a point. */
 void line_up(Machine *m, unsigned trace, Point at);
@@ -27,3 +15,6 @@ Lanes take_lanes(Machine *m, Line *line);
 
 /* From now on, the FPU's registers come and go with their traces. */
 void use_floats(Machine *m);
+
+/* regroup.c: give the lanes to traces that can run together. Some must be waiting in a line. */
+void regroup(Machine *m);

@@ -1,170 +1,71 @@
 /* Decides which traces run next. The order affects speed alone.
  *
- * Between calls, the lanes that have returned least go first, and of those the lowest address. That
- * lets lanes which parted at a branch meet again where its arms join. Lanes that call a function
- * wait at its entry, where others join them whoever their caller is. Once all wait so, the largest
- * group goes on.
- *
- * Lanes that wait do no work. When that has cost more than changing them would, the lanes go to the
- * traces at the point where most of the whole pool stand.
+ * Between stops, the lanes that have returned least go first, and of those the lowest address. That
+ * lets lanes which parted at a branch meet again where its arms join. The entry of a function is a
+ * stop: lanes wait there, and others join them whoever their caller is. Once all wait at stops, the
+ * largest group goes on, or else the pool fills the lanes with a larger one.
  */
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "../leakage/leakage.h"
+#include "memory.h"
 #include "pool.h"
-#include "values.h"
 
-static int T1, T2, T3, T4;
-__attribute__((constructor)) static void tune(void){T1=atoi(getenv("T1")?:"1000");T2=atoi(getenv("T2")?:"192");T3=atoi(getenv("T3")?:"48");T4=atoi(getenv("T4")?:"0");}
+enum {
+    FULL_ENOUGH = LANES * 3 / 4, /* A smaller group is worth exchanging, */
+    EXCHANGE_COST = 1000,        /* once lanes have idled for so many cycles. */
+    /* Inlined code has no calls. Once lanes have idled for this long, any place becomes a stop from
+     * which fewer than half of them go on for a long stretch of cycles. */
+    PATIENCE = 300000,
+    LONG_STRETCH = 40,
+};
 
 /* The lower goes first. */
 INLINE uint64_t rank(Group group)
 {
-    bool calls = group.at.returns == CALLING;
-    uint32_t within = calls ? (uint32_t)__builtin_popcountll(~group.lanes) : group.at.pc;
+    uint32_t within = group.at.returns == AT_STOP ? count_of(~group.lanes) : group.at.pc;
     return (uint64_t)group.at.returns << 32 | within;
 }
 
-INLINE Group running(const Machine *m)
+INLINE Group running(Machine *m)
 {
-    return (Group){m->lanes, {m->pc, m->context, m->queue, m->returns}};
+    const Op *op = m->line_count ? fetch(m, m->pc) : NULL;
+    return (Group){m->lanes,
+                   {m->pc, m->context, m->queue, op && op->is_stop ? AT_STOP : m->returns}};
 }
 
-/* The window's last samples need the terms of the cycles that follow it. */
-INLINE uint32_t horizon(const Machine *m)
+static Group *first_waiting(Machine *m)
 {
-    return m->window + m->control.weights.lead;
+    Group *first = m->waiting;
+    EACH_WAITING (other, m)
+        if (rank(*other) < rank(*first))
+            first = other;
+    return first;
 }
 
-/* Lanes with levels may run somewhat past the window while others are behind. Otherwise the groups
+/* Traces with levels may run somewhat past the window while others are behind. Otherwise the groups
  * would dwindle at the end of each window. */
 INLINE uint32_t overrun(const Machine *m)
 {
     return LANES > 1 && m->control.levels ? m->window / OVERRUN_SHARE : 0;
 }
 
-/* The lanes that have not spent so many cycles. */
-static Lanes before(const Machine *m, uint32_t cycles)
-{
-    Lanes lanes = lanes_in((Row)(m->r[CYCLES] < cycles));
-    return m->control.gated ? lanes & lanes_in((Row)(m->r[HIDDEN] < m->control.gated)) : lanes;
-}
-
-static Group *group_at(Machine *m, Point at)
-{
-    for (Group *group = m->waiting; group < m->waiting + m->waiting_count; group++)
-        if (is_same(group->at, at))
-            return group;
-    return NULL;
-}
-
-static void enqueue(Machine *m, Group group)
-{
-    Group *other = group_at(m, group.at);
-    if (other) {
-        other->lanes |= group.lanes;
-        meet(&other->at, group.at);
-    } else if (group.lanes) {
-        m->waiting[m->waiting_count++] = group;
-    }
-}
-
-static Group *first_waiting(Machine *m)
-{
-    Group *first = m->waiting;
-    for (Group *other = first + 1; other < m->waiting + m->waiting_count; other++)
-        if (rank(*other) < rank(*first))
-            first = other;
-    return first;
-}
-
-static Group dequeue(Machine *m, Group *waiting)
-{
-    Group group = *waiting;
-    *waiting = m->waiting[--m->waiting_count];
-    return group;
-}
-
-/* Send waiting lanes to the pool until `wanted` lanes are free, the smallest groups first. */
-static void vacate(Machine *m, unsigned wanted)
-{
-    for (unsigned vacant; m->waiting_count && (vacant = LANES - count_of(m->taken)) < wanted;) {
-        Group *least = m->waiting;
-        for (Group *other = least + 1; other < m->waiting + m->waiting_count; other++)
-            if (count_of(other->lanes) < count_of(least->lanes))
-                least = other;
-        Group group = dequeue(m, least);
-        Lanes staying = group.lanes;
-        for (; staying && vacant < wanted; vacant++)
-            staying &= staying - 1;
-        leave_lanes(m, group.lanes & ~staying, group.at, true);
-        enqueue(m, (Group){staying, group.at});
-    }
-}
-
+/* The waiting lanes will go on in a later run. */
 static void retire_waiting(Machine *m)
 {
-    while (m->waiting_count) {
-        Group group = dequeue(m, m->waiting);
-        leave_lanes(m, group.lanes, group.at, false);
-    }
-}
-
-/* The line that would make the largest group, with the lanes that wait at its point. One that is
- * passed over counts for more each time, or its traces would be left with no companions. */
-static Line *choose_line(Machine *m)
-{
-    Line *best = NULL;
-    unsigned most = 0;
-    for (Line *line = m->lines; line < m->lines + m->line_count; line++) {
-        const Group *there = group_at(m, line->at);
-        unsigned claim = line->count + (there ? count_of(there->lanes) : 0);
-        claim = (claim < LANES ? claim : LANES) * 16 + (30000 - state_of(m, line->first)[CYCLES])*T4/16 + T2 * line->passed++;
-        if (claim >= most) {
-            best = line;
-            most = claim;
-        }
-    }
-    return best;
-}
-
-static void admit(Machine *m, Line *line)
-{
-    Point at = line->at;
-    enqueue(m, (Group){take_lanes(m, line), at});
-}
-
-/* Give the lanes to other traces. Those that are not at a call come first, to get to one. */
-static void regroup(Machine *m)
-{
-    unsigned count = 0;
-    for (const Line *line = m->lines; line < m->lines + m->line_count; line++)
-        count += line->at.returns != CALLING ? line->count : 0;
-    if (count) {
-        vacate(m, count);
-        for (unsigned i = m->line_count; i-- && m->taken != ALL_LANES;)
-            if (m->lines[i].at.returns != CALLING)
-                admit(m, &m->lines[i]);
-    } else {
-        Line *line = choose_line(m);
-        Group *there = group_at(m, line->at), staying = there ? dequeue(m, there) : (Group){0};
-        vacate(m, line->count);
-        line->passed = 0;
-        admit(m, line);
-        enqueue(m, staying);
-    }
-    m->behind = m->taken & before(m, horizon(m));
-    m->idle = 0;
+    EACH_WAITING (group, m)
+        leave_lanes(m, group->lanes, group->at, false);
+    m->waiting_count = 0;
 }
 
 /* Whether any trace has yet to fill the window. If so, some that have lanes do. */
 static bool fill_lanes(Machine *m)
 {
-    const Group *first = first_waiting(m);
-    if (m->behind && m->line_count && first->at.returns == CALLING && m->idle > (uint32_t)T1 && count_of(first->lanes) < (unsigned)T3)
-        regroup(m);
+    if (m->behind && m->line_count && m->idle > EXCHANGE_COST) {
+        const Group *first = first_waiting(m);
+        if (first->at.returns == AT_STOP && count_of(first->lanes) < FULL_ENOUGH)
+            regroup(m);
+    }
     while (!m->behind && m->line_count) {
         retire_waiting(m);
         regroup(m);
@@ -248,24 +149,30 @@ static void begin(Machine *m, Group group)
 /* Run the group up to the next point at which it may have to yield. */
 static void run_ahead(Machine *m)
 {
-    if (m->returns == CALLING)
+    if (m->returns == AT_STOP)
         m->returns = 0;
     m->yield_pc = FINISHED;
     m->floor_pc = 0;
-    for (const Group *other = m->waiting; other < m->waiting + m->waiting_count; other++)
+    EACH_WAITING (other, m)
         if (other->at.pc == m->pc) /* Its Queue differs, and a jump will end that. */
             m->floor_pc = FINISHED;
         else if (other->at.pc > m->pc && other->at.pc < m->yield_pc)
             m->yield_pc = other->at.pc;
         else if (other->at.pc < m->pc && other->at.pc > m->floor_pc)
             m->floor_pc = other->at.pc;
+    uint32_t pc = m->pc, began = m->elapsed;
     run_instructions(m);
+    bool wasteful =
+        m->idle > PATIENCE && count_of(m->lanes) < LANES / 2 && m->elapsed > began + LONG_STRETCH;
+    if (wasteful && m->line_count && !m->control.fault)
+        ((Op *)fetch(m, pc))->is_stop = true;
 }
 
-static bool must_yield(const Machine *m)
+static bool must_yield(Machine *m)
 {
-    for (const Group *other = m->waiting; other < m->waiting + m->waiting_count; other++)
-        if (other->at.pc == m->pc || rank(*other) < rank(running(m)))
+    uint64_t own = rank(running(m));
+    EACH_WAITING (other, m)
+        if (other->at.pc == m->pc || rank(*other) < own)
             return true;
     return m->pc == FINISHED;
 }
@@ -298,15 +205,9 @@ EXPORT void machine_resume(Machine *m)
     }
     while (!(m->control.fault | m->control.paused) && fill_lanes(m)) {
         begin(m, dequeue(m, first_waiting(m)));
-#ifdef DBG
- uint32_t pc0=m->pc,n0=count_of(m->lanes);
-#endif
         do
             run_ahead(m);
         while (can_run(m) && !must_yield(m));
-#ifdef DBG
-        fprintf(stderr,"%x>%x n=%u el=%u pool=%u lines=%u wait=%u idle=%u\n",pc0&0xfff,m->pc&0xfff,n0,m->elapsed,({unsigned s=0;for(unsigned i=0;i<m->line_count;i++)s+=m->lines[i].count;s;}),m->line_count,m->waiting_count,m->idle);
-#endif
         m->idle += m->elapsed * (LANES - count_of(m->lanes));
         park(m, m->lanes, &m->group);
         m->elapsed = 0;

@@ -1,7 +1,7 @@
 /* What a register or a bus holds in the lanes of a group.
  *
- * A value never changes, so moving one copies no lanes, and its bits are counted only once. Pointers
- * and counters are often the same in all lanes, and are then plain numbers.
+ * A value never changes, so moving one copies no lanes, and its bits are counted only once.
+ * Pointers and counters are often the same in all lanes, and are then plain numbers.
  */
 #pragma once
 #include "row.h"

@@ -47,7 +47,8 @@ INLINE uint64_t slots_among(const Machine *m, const Value *values, unsigned coun
 
 void free_slots(Machine *m)
 {
-    m->free = ALL_SLOTS & ~slots_among(m, m->values, PC) & ~slots_among(m, m->values + LATCHED, CELL);
+    m->free =
+        ALL_SLOTS & ~slots_among(m, m->values, PC) & ~slots_among(m, m->values + LATCHED, CELL);
     m->leakage.compared[0].bits = 0;
 }
 

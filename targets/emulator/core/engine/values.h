@@ -65,7 +65,8 @@ INLINE Row register_row(const Machine *m, unsigned index)
 INLINE Value register_value(Machine *m, unsigned index)
 {
     Value value = register_view(m, index);
-    return LANES > 1 && RARELY(value.bits == view_of(&m->r[index]).bits) ? load_register(m, index) : value;
+    return LANES > 1 && RARELY(value.bits == view_of(&m->r[index]).bits) ? load_register(m, index)
+                                                                         : value;
 }
 
 INLINE void set_register(Machine *m, unsigned index, Value value)

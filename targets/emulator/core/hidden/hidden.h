@@ -79,7 +79,8 @@ INLINE void drive_ram(Machine *m, bool stores, const Row *cell, Value word)
 INLINE void drive_transfer(Machine *m, const Op *op, bool stores, unsigned index, Address address,
                            const Row *word, Value data)
 {
-    drive(m, BUS_ADDRESS, is_scattered(address) ? value_of(m, addresses(address)) : shared(address.first));
+    drive(m, BUS_ADDRESS,
+          is_scattered(address) ? value_of(m, addresses(address)) : shared(address.first));
     drive(m, BUS_DATA, data);
     if (is_heard(m, stores ? STORED : DESTINATION) && (stores || !(op->variant & MULTIPLE)))
         stray(m, stores ? STORED : DESTINATION, index);

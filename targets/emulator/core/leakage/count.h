@@ -67,7 +67,9 @@ COUNTS_PARTS static inline void count_parts(const Part *bits, Part *counts)
 
 /* Where each lane's count stands in Levels. Putting them in order would take longer. */
 #define COUNTED (LANES == 64 ? PART / 4 : 4)
-#define PLACE(lane) ((lane) / (2 * COUNTED) * 2 * COUNTED + (lane) % COUNTED / 4 * 8 + (lane) / COUNTED % 2 * 4 + (lane) % 4)
+#define PLACE(lane)                                                                                \
+    ((lane) / (2 * COUNTED) * 2 * COUNTED + (lane) % COUNTED / 4 * 8 + (lane) / COUNTED % 2 * 4 +  \
+     (lane) % 4)
 #define FOUR(lane) PLACE(lane), PLACE(lane + 1), PLACE(lane + 2), PLACE(lane + 3)
 #define SIXTEEN(lane) FOUR(lane), FOUR(lane + 4), FOUR(lane + 8), FOUR(lane + 12)
 static const uint8_t PLACES[] = {SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48)};

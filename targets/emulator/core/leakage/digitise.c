@@ -43,10 +43,12 @@ INLINE void filter(const Chain *chain, const int16_t *levels, size_t count, floa
             uint32_t two;
             memcpy(&two, chain->taps + k, sizeof two);
             for (unsigned i = 0; i < 4; i++)
-                sums[i] += multiply_pairs(part_at(levels + done + k + i % 2 + i / 2 * 2 * WORDS), (Part){0} + two);
+                sums[i] += multiply_pairs(part_at(levels + done + k + i % 2 + i / 2 * 2 * WORDS),
+                                          (Part){0} + two);
         } while ((k += 2) < chain->tap_count);
         for (unsigned i = 0; i < 4; i++)
-            *(Floats *)((i % 2 ? odd : even) + done / 2 + i / 2 * WORDS) = CONVERT((SignedPart)sums[i], Floats) * chain->gain;
+            *(Floats *)((i % 2 ? odd : even) + done / 2 + i / 2 * WORDS) =
+                CONVERT((SignedPart)sums[i], Floats) * chain->gain;
     }
 }
 
@@ -78,7 +80,8 @@ INLINE void clip(const SignedPart wide[4], int16_t top, int16_t *codes)
         both[i] = X86(packs_epi32)(NATIVE(wide[i]), NATIVE(wide[i + 2]));
         both[i] = X86(max_epi16)(X86(min_epi16)(both[i], X86(set1_epi16)(top)), X86(set1_epi16)(0));
     }
-    Part parts[] = {(Part)X86(unpacklo_epi16)(both[0], both[1]), (Part)X86(unpackhi_epi16)(both[0], both[1])};
+    Part parts[] = {(Part)X86(unpacklo_epi16)(both[0], both[1]),
+                    (Part)X86(unpackhi_epi16)(both[0], both[1])};
 #else
     Part parts[2] = {0};
     for (unsigned i = 0; i < 4; i++) {
@@ -111,12 +114,14 @@ static void digitise(Chain chain, unsigned phases, uint64_t key, const int16_t *
                        chain.noise, (Floats *)noise[odd].at);
         }
         shape(&chain, phases, levels + done * phases, count, signal);
-        const float *added[] = {noise[skip % 2].at + skip / 2, noise[1 - skip % 2].at + (skip + 1) / 2};
+        const float *added[] = {noise[skip % 2].at + skip / 2,
+                                noise[1 - skip % 2].at + (skip + 1) / 2};
         for (size_t at = 0; at < samples / 2; at += BLOCK / 2, codes += BLOCK) {
             SignedPart wide[4];
             for (unsigned i = 0; i < 4; i++) {
                 size_t k = at + i / 2 * WORDS;
-                Floats voltage = *(Floats *)(signal[i % 2].at + k) + (Floats)part_at(added[i % 2] + k);
+                Floats voltage =
+                    *(Floats *)(signal[i % 2].at + k) + (Floats)part_at(added[i % 2] + k);
                 wide[i] = CONVERT(voltage + offset, SignedPart);
             }
             clip(wide, chain.top, codes);

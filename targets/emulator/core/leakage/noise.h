@@ -17,7 +17,8 @@ INLINE Floats bits_of_surprise(Floats x)
 {
     SignedPart bits = (SignedPart)x;
     Floats fraction = (Floats)((bits & 0x7FFFFF) | 0x3F800000) - 1;
-    Floats bulge = fraction * (1 - fraction) * (0.42086454f * 0x1p23f - 0.15638611f * 0x1p23f * fraction);
+    Floats bulge =
+        fraction * (1 - fraction) * (0.42086454f * 0x1p23f - 0.15638611f * 0x1p23f * fraction);
     return CONVERT(0x4F000000 - bits, Floats) - bulge;
 }
 
@@ -32,18 +33,21 @@ INLINE Floats square_root(Floats x)
 #endif
 }
 
-enum { HALF = NOISE_GROUP / 4 / (PART / 4) }; /* The Floats of every other sample of half a group. */
+enum {
+    HALF = NOISE_GROUP / 4 / (PART / 4)
+}; /* The Floats of every other sample of half a group. */
 
 #define EACH_PAIR(one, noise, groups)                                                              \
-    for (Floats *group = noise; group < noise + 2 * HALF * groups; group += 2 * HALF)             \
-        _Pragma("GCC unroll 4") for (Floats *one = group; one < group + HALF; one++)
+    for (Floats *group = noise; group < noise + 2 * HALF * groups; group += 2 * HALF)              \
+    _Pragma("GCC unroll 4") for (Floats *one = group; one < group + HALF; one++)
 
 /* Fill `noise` with the even or the `odd` samples of so many groups from `first`, by Box and
  * Muller's method on a keyed hash.
  *
  * A sample is a chain of steps too long for the host to overlap with the next. So each pass makes a
  * part of it, on both numbers of a pair in place. */
-INLINE void make_noise(uint64_t key, uint32_t first, size_t groups, bool odd, float deviation, Floats *noise)
+INLINE void make_noise(uint64_t key, uint32_t first, size_t groups, unsigned odd, float deviation,
+                       Floats *noise)
 {
     Part counter;
     memcpy(&counter, NATURALS, sizeof counter);
@@ -63,6 +67,7 @@ INLINE void make_noise(uint64_t key, uint32_t first, size_t groups, bool odd, fl
     EACH_PAIR (one, noise, groups) {
         Floats radius = square_root(one[0]), t = one[HALF], t2 = t * t; /* Half turns. */
         one[0] = radius * (((-0.9309432f * t2 + 3.8192191f) * t2 - 4.8881957f) * t2 + 0.9985689f);
-        one[HALF] = radius * t * (((-0.4377927f * t2 + 2.4346571f) * t2 - 5.1363847f) * t2 + 3.1392765f);
+        one[HALF] =
+            radius * t * (((-0.4377927f * t2 + 2.4346571f) * t2 - 5.1363847f) * t2 + 3.1392765f);
     }
 }

@@ -24,7 +24,8 @@ INLINE Run run_at(const Levels *rows, unsigned place)
 typedef uint16_t Strip __attribute__((vector_size(STRIP), may_alias));
 typedef uint16_t Eight __attribute__((vector_size(16), may_alias));
 
-#define ZIP_FOUR(i) i, i + STRIP / 2, i + 1, i + 1 + STRIP / 2, i + 2, i + 2 + STRIP / 2, i + 3, i + 3 + STRIP / 2
+#define ZIP_FOUR(i)                                                                                \
+    i, i + STRIP / 2, i + 1, i + 1 + STRIP / 2, i + 2, i + 2 + STRIP / 2, i + 3, i + 3 + STRIP / 2
 #if STRIP == 64
 #define ZIP(i) ZIP_FOUR(i), ZIP_FOUR(i + 8), ZIP_FOUR(i + 16), ZIP_FOUR(i + 24)
 #elif STRIP == 32
@@ -81,7 +82,8 @@ INLINE Run sum_responses(const Machine *m, unsigned staged, unsigned at)
 }
 
 /* Store `count` levels for each of `lanes`, and add the first of them to its `tail`. */
-INLINE void store_runs(const Levels *stage, const Run *restrict sums, int16_t *levels, const Row *starts, Lanes lanes, size_t tail, size_t count)
+INLINE void store_runs(const Levels *stage, const Run *restrict sums, int16_t *levels,
+                       const Row *starts, Lanes lanes, size_t tail, size_t count)
 {
     EACH_OF (lane, lanes) {
         int16_t *to = levels + lanes_of(starts)[lane];
@@ -109,7 +111,8 @@ void unstage(Machine *m)
         *(Run *)(leakage->response + k) = *(Run *)(leakage->current + k);
         *(Run *)(leakage->current + k) = (Run){0};
     }
-    size_t own = staged + weights->reach, tail = tail_length(m), runs = (staged + tail - 1) / RUN + 1;
+    size_t own = staged + weights->reach, tail = tail_length(m),
+           runs = (staged + tail - 1) / RUN + 1;
     Run sums[(STAGE + REACH) / RUN + 1];
     for (size_t k = 0; k < runs; k++)
         sums[k] = sum_responses(m, staged, k * RUN);
@@ -118,8 +121,10 @@ void unstage(Machine *m)
         transpose(leakage->stage + used);
 
     /* With a lead, a trace is as if its hidden cycles had never run. */
-    Lanes stored = weights->lead && m->control.gated ? m->lanes & ~lanes_in(m->r[CLOSED]) : m->lanes;
-    Row starts = m->members * m->control.stride + HISTORY + (m->r[CYCLES] + m->elapsed) * weights->phases - staged;
+    Lanes stored =
+        weights->lead && m->control.gated ? m->lanes & ~lanes_in(m->r[CLOSED]) : m->lanes;
+    Row starts = m->members * m->control.stride + HISTORY +
+                 (m->r[CYCLES] + m->elapsed) * weights->phases - staged;
     int16_t *levels = m->control.levels;
     if (tail == RUN && runs == 2)
         store_runs(leakage->stage, sums, levels, &starts, stored, RUN, 2 * RUN);
@@ -144,7 +149,8 @@ void drop_levels(Machine *m, Lanes lanes)
 {
     unsigned phases = m->control.weights.phases;
     EACH_OF (lane, m->control.weights.lead ? 0 : lanes) {
-        int16_t *end = trace_of(m, lanes_of(&m->members)[lane]) + lanes_of(&m->r[CYCLES])[lane] * phases;
+        int16_t *end =
+            trace_of(m, lanes_of(&m->members)[lane]) + lanes_of(&m->r[CYCLES])[lane] * phases;
         memmove(end, end + m->elapsed * phases, tail_length(m) * sizeof *end);
     }
 }

@@ -33,8 +33,8 @@ enum { FETCHES = 2 * 5 };
 
 /* What one bit adds to a later level. A weight of 0 ends a list of them. */
 typedef struct {
-    uint32_t offset;     /* How many Levels later than the first of its cycle, in bytes. */
-    int16_t weight[2];   /* The same twice, as the host copies words to all lanes the fastest. */
+    uint32_t offset;   /* How many Levels later than the first of its cycle, in bytes. */
+    int16_t weight[2]; /* The same twice, as the host copies words to all lanes the fastest. */
 } Tap;
 
 /* What one bit adds at each lag. */
@@ -76,10 +76,10 @@ typedef uint16_t Run __attribute__((vector_size(2 * RUN), aligned(2), may_alias)
 typedef struct {
     Levels *now, *full; /* This cycle's place in `stage`, and where that must be emptied. */
     int16_t *response;  /* Its place in `responses`. A Run of zeros lies on each side of one. */
-    Fetch fetch; /* Of an instruction that has yet to spend a cycle. */
-    Value compared[2]; /* The last two values on a bus that were compared, */
-    Levels distance;   /* and in how many bits they differ. */
-    Lags current;  /* This cycle's response so far. */
+    Fetch fetch;        /* Of an instruction that has yet to spend a cycle. */
+    Value compared[2];  /* The last two values on a bus that were compared, */
+    Levels distance;    /* and in how many bits they differ. */
+    Lags current;       /* This cycle's response so far. */
     int16_t responses[(STAGE + 2) * (ECHO + RUN) + 2 * REACH];
     Levels stage[STAGE + REACH + RUN];
 } Leakage;

@@ -32,7 +32,8 @@ INLINE Value shifted(Machine *m, const Op *op, Value value, Row *spare)
     return view_of(spare);
 }
 
-/* Set N and Z from `count` pieces of a result, and if it is a sum, C and V. A single piece stands for all lanes. */
+/* Set N and Z from `count` pieces of a result, and if it is a sum, C and V. A single piece stands
+ * for all lanes. */
 INLINE void set_flags(Machine *m, const Op *op, const Piece *a, const Piece *b, const Piece *result,
                       unsigned count, bool adds)
 {
@@ -51,9 +52,13 @@ INLINE void set_flags(Machine *m, const Op *op, const Piece *a, const Piece *b, 
 }
 
 /* The ALU's own operations, on `count` pieces. Only PIECES of them can add the carry. */
-INLINE void alu(Machine *m, const Op *op, const Piece *a, const Piece *b, Piece *restrict result, unsigned count)
+INLINE void alu(Machine *m, const Op *op, const Piece *a, const Piece *b, Piece *restrict result,
+                unsigned count)
 {
-#define EACH(formula) EACH_PIECE (i, count) result[i] = formula; break
+#define EACH(formula)                                                                              \
+    EACH_PIECE (i, count)                                                                          \
+        result[i] = formula;                                                                       \
+    break
 #define CARRY (pieces_of(&m->r[APSR])[i] >> FLAG_C & 1)
     switch (op->kind) {
     case AND: EACH(a[i] & b[i]);
@@ -86,11 +91,13 @@ INLINE Value alu_result(Machine *m, const Op *op, Value a, Value b)
         return shared(result[0]);
     }
     Row spares[2];
-    alu(m, op, pieces_of(row_in(a, spares)), pieces_of(row_in(b, spares + 1)), pieces_of(next_slot(m)), PIECES);
+    alu(m, op, pieces_of(row_in(a, spares)), pieces_of(row_in(b, spares + 1)),
+        pieces_of(next_slot(m)), PIECES);
     return new_value(m);
 }
 
-static __attribute__((noinline)) Value other_result(Machine *m, const Op *op, Value first, Value second)
+static __attribute__((noinline)) Value other_result(Machine *m, const Op *op, Value first,
+                                                    Value second)
 {
     Row spares[2], *result = next_slot(m);
     const Row *a = row_in(first, spares), *b = row_in(second, spares + 1);
@@ -130,5 +137,5 @@ void execute_compute(Machine *m, const Op *op)
     write_result(m, BUS_RESULT, op->rd, result);
     report_cycles(m, COMPUTING, 1);
     if (RARELY(op->variant & SYSTEM))
-    report_stall(m, system_cycles(&m->control.core, op));
+        report_stall(m, system_cycles(&m->control.core, op));
 }

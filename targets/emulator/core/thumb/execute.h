@@ -111,7 +111,13 @@ INLINE Row address_of(const Machine *m, const Op *op)
 INLINE Row holds(Row apsr, unsigned condition)
 {
     /* From the top bit down, whether it does for each value of the four flags. */
-    enum { IF_N = 0x00FF, IF_Z = 0x0F0F, IF_C = 0x3333, IF_V = 0x5555, IF_GE = 0xFFFF ^ IF_N ^ IF_V };
+    enum {
+        IF_N = 0x00FF,
+        IF_Z = 0x0F0F,
+        IF_C = 0x3333,
+        IF_V = 0x5555,
+        IF_GE = 0xFFFF ^ IF_N ^ IF_V
+    };
     static const uint16_t tables[] = {IF_Z, IF_C, IF_N, IF_V, IF_C & ~IF_Z, IF_GE, IF_GE & ~IF_Z};
     uint32_t table = condition < ALWAYS ? (tables[condition / 2] ^ -(condition & 1)) << 16 : ~0u;
     return bit_mask(splat(table) << (apsr >> FLAG_V), 31);

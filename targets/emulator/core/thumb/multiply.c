@@ -91,8 +91,10 @@ INLINE void multiply_long(const Row *in[4], Row *restrict out, bool is_signed, b
     EACH_PIECE (i, PIECES) {
         Pairs a = pairs_at(in[0], i), b = pairs_at(in[1], i);
         Pairs low = pairs_at(in[2], i), high = pairs_at(in[3], i);
-        Pairs even = first_product(a, b, is_signed) + (low & UINT32_MAX) + (adds_both ? high & UINT32_MAX : high << 32);
-        Pairs odd = first_product(a >> 32, b >> 32, is_signed) + (low >> 32) + (adds_both ? high >> 32 : high >> 32 << 32);
+        Pairs even = first_product(a, b, is_signed) + (low & UINT32_MAX) +
+                     (adds_both ? high & UINT32_MAX : high << 32);
+        Pairs odd = first_product(a >> 32, b >> 32, is_signed) + (low >> 32) +
+                    (adds_both ? high >> 32 : high >> 32 << 32);
         Pairs halves[] = {(even & UINT32_MAX) | odd << 32, even >> 32 | odd >> 32 << 32};
         __builtin_memcpy(pieces_of(out) + i, halves, PIECE);
         __builtin_memcpy(pieces_of(out + 1) + i, halves + 1, PIECE);
@@ -100,7 +102,8 @@ INLINE void multiply_long(const Row *in[4], Row *restrict out, bool is_signed, b
 }
 
 /* The low and the high word. */
-static __attribute__((noinline)) void other_results(Machine *m, const Op *op, const Row *in[4], Row out[2])
+static __attribute__((noinline)) void other_results(Machine *m, const Op *op, const Row *in[4],
+                                                    Row out[2])
 {
     Wide result = result_of(m, op, *in[0], *in[1], *in[2], *in[3]);
     out[0] = CONVERT(result, Row);
@@ -111,7 +114,8 @@ INLINE unsigned latency(Machine *m, const Op *op)
 {
     if (!has_variable_latency(&m->control.core, op))
         return fixed_cycles(&m->control.core, op);
-    unsigned cycles = agree(m, variable_cycles(op, register_row(m, op->rn), register_row(m, op->rm)));
+    unsigned cycles =
+        agree(m, variable_cycles(op, register_row(m, op->rn), register_row(m, op->rm)));
     report_latency(m, op, cycles);
     return cycles;
 }
@@ -126,7 +130,9 @@ void execute_multiply(Machine *m, const Op *op)
     report_computation(m, op);
     Value a = read_register(m, op->rn, BUS_A), b = read_register(m, op->rm, BUS_B);
     Row spares[4], out[2];
-    const Row *in[] = {row_in(a, spares), row_in(b, spares + 1), row_in(register_view(m, op->ra), spares + 2), row_in(register_view(m, op->rb), spares + 3)};
+    const Row *in[] = {row_in(a, spares), row_in(b, spares + 1),
+                       row_in(register_view(m, op->ra), spares + 2),
+                       row_in(register_view(m, op->rb), spares + 3)};
     if (op->kind == UMAAL)
         multiply_long(in, out, false, true);
     else if (op->kind == LONG_MUL && op->variant & SIGNED)

@@ -142,10 +142,11 @@ typedef struct {
     uint8_t width, count;      /* In bits; for transfers, of each of `count` registers. */
     uint16_t request;          /* What the firmware says to leaklab here, if anything. */
     uint8_t feeds;             /* A Feeds. */
+    bool is_stop;              /* The scheduler has found it worth gathering traces here. */
     bool folds;                /* An IT follows, and can share its cycle. */
     uint32_t variant, imm, mask, step;
-    Fetch fetch; /* Its share of the power, fixed by the code around it. */
-    LastRun last[2];     /* Two that differed. */
+    Fetch fetch;     /* Its share of the power, fixed by the code around it. */
+    LastRun last[2]; /* Two that differed. */
     uint8_t list[32];
 } Op;
 

@@ -31,7 +31,8 @@ INLINE Row shifter_carry(const Machine *m, const Op *op, Row value, Row apsr)
     if (op->rm == ZERO)
         return op->variant & IMMEDIATE_CARRY ? value >> 31 << FLAG_C : apsr;
     if (op->rs != ZERO) {
-        Row amount = register_row(m, op->rs) & 0xFF, almost = shift_each(value, op->shift, amount - 1);
+        Row amount = register_row(m, op->rs) & 0xFF,
+            almost = shift_each(value, op->shift, amount - 1);
         return choose((Row)(amount == 0), apsr, op->shift == LSL ? almost >> 2 : almost << FLAG_C);
     }
     if (op->shift == RRX)

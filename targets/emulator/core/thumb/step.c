@@ -86,7 +86,8 @@ static __attribute__((noinline)) void execute_stalling(Machine *m, const Op *op)
     Pipeline after = m->elapsed == began ? before : left_by(core, op, runs, in_block);
     if (m->pairing)
         after.pairing = 0;
-    m->r[PIPELINE] = choose(m->group, splat(m->event.marks & JUMPED ? 0 : after.packed), m->r[PIPELINE]);
+    m->r[PIPELINE] =
+        choose(m->group, splat(m->event.marks & JUMPED ? 0 : after.packed), m->r[PIPELINE]);
 }
 
 INLINE void step(Machine *m)
