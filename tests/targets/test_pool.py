@@ -25,6 +25,7 @@ STEPS = (
     "cmp {a}, {b}; ite lo; addlo {a}, {c}; movhs {b}, {c}",
     "cmp {a}, {b}; it ge; strge {c}, [r0, #8]",
     *("str {a}, [r0]", "ldr {a}, [r0, #4]", "strh {a}, [r0, #3]", "ldrsb {a}, [r0, #5]"),
+    "str {a}, [sp, #-4]!; ldr {b}, [r0, #4]!; subs r0, #4; ldr {c}, [sp], #4",
     "and {a}, {b}, #60; ldr {b}, [r0, {a}]",
     "and {a}, {b}, #63; strb {c}, [r0, {a}]",
     *("push {{r1-r5}}; pop {{r2-r6}}", "stm r0!, {{r1, r3}}; ldr {a}, [r0], #-8"),
@@ -58,6 +59,7 @@ def program(rng, inlined):
 def outcomes(machine, registers, numbers, window):
     machine.start(CODE, RAM + RAM_SIZE, lanes=len(numbers))
     machine.registers[:9] = registers[:, numbers]
+    machine.registers[13] -= 8 * (registers[8, numbers] % 3 == 0).astype("u4")
     traces = [b""] * len(numbers)
     while not machine.finished.all():
         machine.run(window)
