@@ -13,7 +13,7 @@ def _library() -> tuple[ctypes.CDLL, tuple[str, ...]]:
     return library, ("portable", "avx2", "avx512")[: library.widest_vectors() + 1]
 
 
-def call(name: str, *words: int) -> None:
+def call(name: str, *words: int) -> int:
     """Run a kernel, at the width that LEAKLAB_VECTORS asks for or else the widest.
 
     Kernels take only addresses and sizes, so there is no C struct to mirror.
@@ -24,4 +24,4 @@ def call(name: str, *words: int) -> None:
         raise ValueError(
             f"LEAKLAB_VECTORS is {width!r}, but this processor runs {', '.join(widths)}"
         )
-    getattr(library, f"{name}_{width}")(*map(ctypes.c_size_t, words))
+    return int(getattr(library, f"{name}_{width}")(*map(ctypes.c_size_t, words)))

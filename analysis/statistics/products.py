@@ -12,7 +12,7 @@ from leaklab.analysis.statistics.accumulator import Arrays, Composite
 from leaklab.analysis.statistics.welch import Estimate
 
 _BLOCK = 4096  # Traces that are multiplied in single precision, between sums in double.
-_CACHED = 32  # Traces.
+_CACHED, _FEWEST_CODES = 32, 256  # Traces.
 _ROUNDING = 1e-4  # As in `welch`, for that precision.
 
 Floats = NDArray[np.float64]
@@ -39,13 +39,15 @@ class Products:
         batch = np.asarray(traces)
         if batch.shape[1:] != self._pivot.shape:
             raise ValueError(f"expected traces of shape (n, {len(self._pivot)}), not {batch.shape}")
-        blocks = np.array_split(batch, -(-len(batch) // _BLOCK)) if len(batch) else []
-        sizes = self._sums.shape[: 1 + self._has_right]
-        powers = [np.empty((len(rows), size), np.float32) for rows in blocks[:1] for size in sizes]
-        sums = np.empty(self._sums.shape, np.float32)
+        if not len(batch):
+            return
+        blocks = np.array_split(batch, -(-len(batch) // _BLOCK))
+        room = np.empty((len(self._pivot) + 64) * (2 * len(blocks[0]) + 64), np.float32)
         for rows in blocks:
             with np.errstate(all="ignore"):
-                self._add(rows, [it[: len(rows)] for it in powers], sums)
+                self._centre(rows)
+                if not self._add_codes(rows, room):
+                    self._add_floats(rows, room)
 
     def merge(self, other: Self) -> None:
         if (other._sums.shape, other._pivot.shape) != (self._sums.shape, self._pivot.shape):
@@ -86,21 +88,31 @@ class Products:
         sums, (x, xx) = self._sums, _powers(len(self._sums))
         return np.array([self._pivot, *map(np.diag, (sums[x, x], sums[xx, x], sums[xx, xx]))])
 
-    def _add(self, rows: NDArray[Any], powers: Sequence[Singles], sums: Singles) -> None:
-        """The other arrays are room to work in: the powers of each side, and their products."""
-        exact = np.promote_types(rows.dtype, np.float32)
-        # So the pivot is never that of a few stray traces.
+    def _centre(self, rows: NDArray[Any]) -> None:
+        """Choose a pivot that these rows' type holds. It is never that of a few stray traces."""
         pivot = rows[0] + _mean_step(rows) if len(rows) > self.count else self._pivot
-        if ((pivot := pivot.astype(exact)) != self._pivot).any():
+        pivot = pivot.round() if _are_codes(rows) else pivot.astype(_exact_type(rows))
+        if (pivot != self._pivot).any():
             self._move(pivot.astype(np.float64))
+
+    def _add_codes(self, rows: NDArray[Any], room: Singles) -> bool:
+        """False, with nothing added, unless they suit the kernel for codes."""
+        if not _are_codes(rows) or not (np.abs(self._pivot) < 1 << 15).all():
+            return False
+        left = len(self._sums) // 2
+        arrays = np.ascontiguousarray(rows, np.int16), self._pivot.astype(np.int16), room
+        sizes = left, len(self._pivot) - left, len(rows)
+        return bool(self._call("add_code_products", *sizes, arrays=arrays))
+
+    def _add_floats(self, rows: NDArray[Any], room: Singles) -> None:
+        pivot = self._pivot.astype(_exact_type(rows))
         # Fourth powers would leave the range of a float32.
         scale = np.maximum(rows.max(axis=0) - pivot, pivot - rows.min(axis=0))
         scale = np.where(scale == 0, 1, scale)
-        for side in zip(powers, *map(self._sides, (rows, pivot, scale)), strict=False):
-            _scaled_powers(*side)
-        np.matmul(powers[0].T, powers[-1], out=sums)
-        scale = scale.astype(np.float64)
-        x_scale, y_scale = (np.r_[1, it, it * it] for it in self._sides(scale))
+        sides = [*zip(*map(self._sides, (rows, pivot, scale)), strict=True)]
+        left = _scaled_powers(*sides[0], room)
+        sums = left.T @ (_scaled_powers(*sides[1], room[left.size :]) if self._has_right else left)
+        x_scale, y_scale = (np.r_[1, it, it * it] for it in self._sides(scale.astype(np.float64)))
         self._call("add_scaled", *sums.shape, arrays=(sums, x_scale, y_scale))
 
     def _mean(self) -> Floats:
@@ -116,8 +128,10 @@ class Products:
             self._call("move_pivot", *map(len, steps), arrays=steps)
         self._pivot = pivot
 
-    def _call(self, kernel: str, *sizes: int, arrays: Sequence[NDArray[Any]]) -> None:
-        native.call(kernel, self._sums.ctypes.data, *sizes, *(it.ctypes.data for it in arrays))
+    def _call(self, kernel: str, *sizes: int, arrays: Sequence[NDArray[Any]]) -> int:
+        return native.call(
+            kernel, self._sums.ctypes.data, *sizes, *(it.ctypes.data for it in arrays)
+        )
 
     @property
     def _has_right(self) -> bool:
@@ -174,15 +188,26 @@ def _mean_step(rows: NDArray[Any]) -> Floats:
     return np.asarray(sum(steps) / len(rows))
 
 
+def _are_codes(rows: NDArray[Any]) -> bool:
+    """Enough of them for the roundings of their squares to cancel."""
+    return len(rows) >= _FEWEST_CODES and np.can_cast(rows.dtype, np.int16)
+
+
+def _exact_type(rows: NDArray[Any]) -> np.dtype[Any]:
+    return np.promote_types(rows.dtype, np.float32)
+
+
 def _scaled_powers(
-    powers: Singles, rows: NDArray[Any], pivot: NDArray[Any], scale: NDArray[Any]
-) -> None:
-    """Write (1, x, x²) for each row, where x is (row - pivot) / scale."""
+    rows: NDArray[Any], pivot: NDArray[Any], scale: NDArray[Any], room: Singles
+) -> Singles:
+    """(1, x, x²) for each row, where x is (row - pivot) / scale, at the start of `room`."""
+    powers = room[: len(rows) * (1 + 2 * len(pivot))].reshape(len(rows), -1)
     x, xx = _powers(powers.shape[1])
     for block, out in zip(_blocks(rows), _blocks(powers), strict=True):
         out[:, 0] = 1
         np.divide(block - pivot, scale, out=out[:, x])
         np.square(out[:, x], out=out[:, xx])
+    return powers
 
 
 def _powers(size: int) -> tuple[slice, slice]:

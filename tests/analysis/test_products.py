@@ -9,6 +9,7 @@ from scipy import stats
 from leaklab.analysis.statistics import tiles, welch
 from leaklab.analysis.statistics.products import Products
 from leaklab.analysis.statistics.tiles import Batch, PairTests
+from leaklab.targets.emulator.native import supported_vectors
 
 ROUNDS = int(os.environ.get("LEAKLAB_ROUNDS", 1))
 
@@ -32,6 +33,40 @@ def test_products_equal_numpys_whatever_the_units_and_the_first_trace(offset, sc
     plain = centred[:, :3, None] * centred[:, None, 3:]
     np.testing.assert_allclose(products.estimate().mean, plain.mean(axis=0), rtol=1e-4)
     np.testing.assert_allclose(products.estimate().variance, plain.var(axis=0, ddof=1), rtol=1e-4)
+
+
+def codes(kind, rng, shape):
+    noise = rng.normal(size=shape) + rng.normal(size=(shape[0], 1))
+    spike = np.arange(shape[0])[:, None] == 77
+    kinds = {
+        "narrow": 1000 + 4 * noise,
+        "wide": 300 * noise,
+        "skewed": -20000 + 20 * noise**2,
+        "two levels": 4000 * (noise > 0),
+        "beyond 12 bits": 4000 * noise,
+        "a spike": 3 * noise + 2000 * spike * (np.arange(shape[1]) % 2),
+        "constant": 0 * noise + 7,
+    }
+    return kinds[kind].astype("i2")
+
+
+@pytest.mark.parametrize("vectors", supported_vectors())
+@pytest.mark.parametrize(("left", "right", "count"), [(45, 0, 4999), (1, 20, 257), (33, 16, 1000)])
+@pytest.mark.parametrize(
+    "kind", ["narrow", "wide", "skewed", "two levels", "beyond 12 bits", "a spike", "constant"]
+)
+def test_products_of_codes_equal_numpys(monkeypatch, vectors, left, right, count, kind):
+    monkeypatch.setenv("LEAKLAB_VECTORS", vectors)
+    traces = codes(kind, np.random.default_rng(count), (count + 300, left + right))
+    products = Products(left, right)
+    for batch in np.split(np.asfortranarray(traces), [count]):
+        products.update(batch)
+        found = products.estimate()
+    centred = traces - traces.mean(axis=0)
+    plain = centred[:, :left, None] * centred[:, None, left if right else 0 :]
+    np.testing.assert_allclose(found.mean, plain.mean(axis=0), atol=1e-5 * plain.std())
+    expected = np.maximum(plain.var(axis=0, ddof=1), 1e-4 * plain.mean(axis=0) ** 2)
+    np.testing.assert_allclose(found.variance, expected, rtol=2e-3, atol=1e-4 * expected.mean())
 
 
 def test_every_tile_equals_scalib(monkeypatch):

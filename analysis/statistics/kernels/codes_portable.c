@@ -1,4 +1,10 @@
-#define NAME sum_codes_portable
+#define WIDTH portable
 #define TARGET
 #define SPAN 8
-#include "codes_body.h"
+#include "code_powers.h"
+
+/* With vectors so narrow, or no instruction for a DOT, BLAS is the quicker. */
+int add_code_products_portable(void)
+{
+    return false;
+}

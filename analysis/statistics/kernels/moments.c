@@ -267,11 +267,6 @@ INLINE void add_block(const struct moments *into, const struct traces *block, si
     merge(into, &(struct moments){(double *)tile.sums, TILE, width, into->order, block->count});
 }
 
-INLINE size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 INLINE void update(const struct moments *into, const struct traces *traces)
 {
     static const size_t bytes[] = {[INT16] = 2, [FLOAT32] = 4, [FLOAT64] = 8};

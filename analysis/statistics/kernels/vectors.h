@@ -2,10 +2,17 @@
 #ifndef LEAKLAB_VECTORS_H
 #define LEAKLAB_VECTORS_H
 
+#include <stddef.h>
+
 #define TARGET_AVX2 __attribute__((target("avx2")))
 #define TARGET_AVX512 __attribute__((target("avx512f,avx512bw")))
 
 #define INLINE static inline __attribute__((always_inline))
+
+INLINE size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
 
 /* Expands `define(width, target)` for each of them. */
 #ifdef __x86_64__

@@ -44,7 +44,7 @@ def ttest(order: int, effort: Effort) -> Iterator[Comparison]:
 
 
 def ttest_pairs(effort: Effort) -> Iterator[Comparison]:
-    """The peer takes fewer traces, so only its updates are timed. BLAS chooses its own width."""
+    """The peer takes fewer traces, so only its updates are timed."""
     traces, classes = _random(_PAIRS_SHAPE)
     pairs = np.array(np.triu_indices(traces.shape[1]), np.uint32)
     few, peer = slice(_PEER_PAIRS_TRACES), MTtest(2, pairs)
@@ -62,7 +62,7 @@ def ttest_pairs(effort: Effort) -> Iterator[Comparison]:
     theirs()
     with _ONE_THREAD.activate():
         _require_agreement(ours(few)[tuple(pairs)], peer.get_ttest(), 0.05, "the pairs")
-    steps = _steps(ours, len(traces) * pairs.shape[1], effort.widths[:1]) | {PEER: theirs}
+    steps = _steps(ours, len(traces) * pairs.shape[1], effort.widths) | {PEER: theirs}
     work = f"{_described(traces)}; the peer on {_PEER_PAIRS_TRACES:,}"
     yield Comparison("ttest-pairs", "scalib", work, "products", speeds(steps, effort.seconds))
 
