@@ -118,7 +118,9 @@ class FirmwareSubject(SimulatedSubject):
 
     @property
     def shard(self) -> int | None:
-        return 16 * BLOCK if self.samples.stop <= _SHORT and self.traces > 16 * BLOCK else None
+        """Each sends megabytes of moments back, and 16 keep most machines evenly busy."""
+        blocks = min(max(-(-self.traces // (16 * BLOCK)), 16), 64)
+        return blocks * BLOCK if self.samples.stop <= _SHORT and self.traces > 16 * BLOCK else None
 
     def outline(self) -> Result:
         result = super().outline()

@@ -11,6 +11,8 @@ import numpy as np
 from leaklab.campaigns.audit.driver import drive
 from leaklab.campaigns.audit.firmware import FirmwareSubject
 from leaklab.campaigns.audit.settings import Settings
+from leaklab.campaigns.report import write_report
+from leaklab.campaigns.results import Report
 from leaklab.campaigns.runner.bench.rates import (
     PEER,
     Comparison,
@@ -25,6 +27,7 @@ from leaklab.campaigns.runner.bench.simulators import Peer, Rainbow, Unicorn
 from leaklab.campaigns.runner.bench.statistics import scalib_ttest
 from leaklab.capture.plan import Plan
 from leaklab.capture.sources.simulator import POOL, batch_size, batched
+from leaklab.targets.build.cache import scratch
 from leaklab.targets.build.firmware import Target, build
 from leaklab.targets.emulator.device import Call, Device
 from leaklab.targets.models import load_model
@@ -74,7 +77,7 @@ def simulation(name: str, implementation: str, effort: Effort) -> Iterator[Compa
 
 
 def audit(effort: Effort) -> Iterator[Comparison]:
-    """A whole audit of `fast`, against Unicorn feeding SCALib on fewer traces."""
+    """A whole audit of `fast` with its report, against Unicorn feeding SCALib on fewer traces."""
     firmware, fewer = build(Target.load("fast")), max(8, effort.traces // _PEER_SHARE)
     plan, peer = Plan(firmware.target.operation), Unicorn(firmware)
 
@@ -83,6 +86,8 @@ def audit(effort: Effort) -> Iterator[Comparison]:
             result = drive(FirmwareSubject(firmware, Settings(traces)), threads)
         if result.error:
             raise LeaklabError(result.error)
+        with scratch() as folder:
+            write_report(Report(results=[result]), folder)
         return traces
 
     def theirs() -> float:
