@@ -121,7 +121,7 @@ typedef struct {
     Point at;
 } Group;
 
-/* Traces that wait at one point, outside the lanes. They leave in the order in which they came. */
+/* Traces that wait at one point, outside the lanes. */
 typedef struct {
     Point at;
     uint16_t count, first, last;

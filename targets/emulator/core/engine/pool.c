@@ -1,6 +1,6 @@
 #include "pool.h"
 
-enum { STRAYS = CELL - SHADOW_A };
+enum { STRAYS = CELL - SHADOW_A, LAG = 100 /* Cycles. */ };
 
 INLINE void copy_state(Machine *m, unsigned lane, unsigned first, unsigned end, bool leaves)
 {
@@ -52,10 +52,18 @@ static Line *line_at(Machine *m, Point at)
     return line;
 }
 
+/* A trace that lags behind the last in line goes first, so that all end the window together. */
 INLINE void append(Machine *m, Line *line, unsigned trace)
 {
-    *(line->count++ ? &m->next[line->last] : &line->first) = trace;
-    line->last = trace;
+    if (!line->count++) {
+        line->first = line->last = trace;
+    } else if (state_of(m, trace)[CYCLES] + LAG < state_of(m, line->last)[CYCLES]) {
+        m->next[trace] = line->first;
+        line->first = trace;
+    } else {
+        m->next[line->last] = trace;
+        line->last = trace;
+    }
 }
 
 void line_up(Machine *m, unsigned trace, Point at)
