@@ -158,14 +158,18 @@ bool can_scatter(Machine *m, const Row *address, unsigned size, unsigned count)
  * group get the first. */
 INLINE void find_places(const Machine *m, const Region *region, Address address, Row *places)
 {
+    const Piece *offsets = pieces_of(is_scattered(address) ? address.offsets : &m->r[ZERO]);
+    const Piece *group = pieces_of(&m->group), *columns = pieces_of(&m->columns);
     uint32_t start = address.first - region->start;
+    if (!region->words) {
+        EACH_PIECE (i, PIECES)
+            pieces_of(places)[i] = (offsets[i] + start) / 4 & group[i];
+        return;
+    }
     EACH_PIECE (i, PIECES) {
-        Piece index =
-            ((is_scattered(address) ? pieces_of(address.offsets)[i] : (Piece){0}) + start) / 4;
-        Piece row = index / PAGE_WORDS * PAGE_WORDS * (BANKS - 1) + index;
-        if (region->words)
-            index = row * LANES + pieces_of(&m->columns)[i];
-        pieces_of(places)[i] = index & pieces_of(&m->group)[i];
+        Piece index = (offsets[i] + start) / 4;
+        Piece place = index / PAGE_WORDS * (PAGE_WORDS * POOL) + index % PAGE_WORDS * LANES;
+        pieces_of(places)[i] = (place + columns[i]) & group[i];
     }
 }
 

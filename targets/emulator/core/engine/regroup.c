@@ -3,7 +3,7 @@
 
 /* A line that is passed over counts for so many more traces the next time. Otherwise its traces
  * would fall behind, and be left to end the window with no companions. */
-enum { SENIORITY = 12 };
+enum { SENIORITY = 8 };
 
 /* Send waiting lanes to the pool until `wanted` lanes are free, the smallest groups first. */
 static void vacate(Machine *m, unsigned wanted)

@@ -6,6 +6,7 @@
 #pragma once
 #include "../hidden/hidden.h"
 #include "../taint/taint.h"
+#include "hashes.h"
 
 /* With many lanes something nearly always listens, and asking would take as long as telling. */
 #define ELEMENT(call) (LANES > 1 || m->control.heard ? call : (void)0)

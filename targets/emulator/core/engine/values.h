@@ -1,8 +1,8 @@
 /* The values of the running group.
  *
- * While a group runs, the registers up to LR and the hidden state are Values. Their rows in the
- * Machine are brought up to date only for lanes that leave the group. A single lane needs none of
- * this, and its registers are always in their rows.
+ * While a group runs, the registers up to LR, the hashes and the hidden state are Values. Their
+ * rows in the Machine are brought up to date only for lanes that leave the group. A single lane
+ * needs none of this, and its registers are always in their rows.
  */
 #pragma once
 #include "machine.h"
@@ -35,6 +35,7 @@ INLINE Row *next_slot(Machine *m)
     return &m->slots[LANES > 1 ? __builtin_ctzll(m->free) : 0].row;
 }
 
+/* The value of a copy of `row`. */
 INLINE Value value_at(Machine *m, const Row *row)
 {
     return LANES == 1 ? view_of(row) : copy_value(m, row);
@@ -62,6 +63,7 @@ INLINE Row register_row(const Machine *m, unsigned index)
     return row_of(register_view(m, index));
 }
 
+/* The same with a slot of its own, so that it can go on a bus. */
 INLINE Value register_value(Machine *m, unsigned index)
 {
     Value value = register_view(m, index);
@@ -75,27 +77,4 @@ INLINE void set_register(Machine *m, unsigned index, Value value)
         m->values[index] = value;
     else
         assign(m, &m->r[index], value);
-}
-
-/* A single difference can never cancel out. */
-INLINE Piece hashed(Piece before, Piece value)
-{
-    Piece mixed = (before ^ value) * 0x9E3779B1u + 1;
-    return mixed >> 15 | mixed << 17;
-}
-
-/* Fold `row` or `number` into the hash in the row `index`. */
-void hash_number(Machine *m, unsigned index, uint32_t number);
-void hash_rows(Machine *m, unsigned index, const Row *row);
-
-INLINE void hash(Machine *m, unsigned index, uint32_t number)
-{
-    Value before = register_view(m, index);
-    if (!is_shared(before))
-        return hash_number(m, index, number);
-    Value after = shared(hashed((Piece){0} + number_of(before), (Piece){0} + number)[0]);
-    if (LANES > 1)
-        m->values[index] = after;
-    else
-        m->r[index] = row_of(after);
 }

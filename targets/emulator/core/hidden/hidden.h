@@ -34,6 +34,8 @@ INLINE void change(Machine *m, Element element, Value before, Value after)
 {
     if (before.bits & after.bits & m->plain)
         leak_numbers(m, element, before, after, RUN);
+    else if (LANES > 1 && RARELY(m->watched))
+        change_watched(m, element, before, after);
     else
         leak_change(m, element, before, after);
 }

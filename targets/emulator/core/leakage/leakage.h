@@ -20,8 +20,10 @@ void leak_activity(Machine *m, Activity activity);
 /* stage.c: move the staged levels to each lane's own trace, and take the group's elapsed cycles out
  * of the traces of `lanes` again. */
 void unstage(Machine *m);
-void clear_stage(Machine *m);
 void drop_levels(Machine *m, Lanes lanes);
+
+/* Begin with an empty stage. */
+void clear_stage(Machine *m);
 
 /* A trace's levels in this window. HISTORY more lie before them. */
 INLINE int16_t *trace_of(const Machine *m, size_t trace)

@@ -126,7 +126,7 @@ void unstage(Machine *m)
     Row starts = m->members * m->control.stride + HISTORY +
                  (m->r[CYCLES] + m->elapsed) * weights->phases - staged;
     int16_t *levels = m->control.levels;
-    if (tail == RUN && runs == 2)
+    if (tail == RUN && runs == 2) /* The usual lengths are unrolled. */
         store_runs(leakage->stage, sums, levels, &starts, stored, RUN, 2 * RUN);
     else if (tail == RUN && runs == STAGE / RUN + 1)
         store_runs(leakage->stage, sums, levels, &starts, stored, RUN, STAGE + RUN);

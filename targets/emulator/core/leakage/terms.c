@@ -1,7 +1,6 @@
 /* What the weight and the distance of an element add to the stage. Most of the time goes here. */
 #include <string.h>
 
-#include "../hidden/hidden.h"
 #include "count.h"
 #include "leakage.h"
 
@@ -58,8 +57,6 @@ void leak_change(Machine *m, Element element, Value before, Value after)
 {
     Leakage *leakage = &m->leakage;
     const Tap *taps = m->control.weights.terms[element].distance_taps;
-    if (RARELY(m->watched))
-        return change_watched(m, element, before, after);
     if (RARELY(is_shared(before) && is_shared(after)))
         return leak_numbers(m, element, before, after, m->control.weights.reach);
     if (element < SHADOW_A)

@@ -55,10 +55,12 @@ INLINE Value moved(Machine *m, const Op *op, Address address)
     return is_scattered(after) ? value_of(m, addresses(after)) : shared(after.first);
 }
 
-/* The same once the transfer is over. The address bus often holds it then, with its bits counted. */
+/* The same once the transfer is over. The address bus often holds it then, with its bits counted.
+ */
 INLINE Value moved_after(Machine *m, const Op *op, Address address)
 {
-    bool on_bus = is_scattered(address) && op->count == 1 && op->step == op->imm && m->control.heard;
+    bool on_bus =
+        is_scattered(address) && op->count == 1 && op->step == op->imm && m->control.heard;
     return on_bus ? held(m, BUS_ADDRESS) : moved(m, op, address);
 }
 
