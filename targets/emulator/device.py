@@ -197,8 +197,9 @@ class Device:
 
 
 class Call:
-    """A run on up to `lanes` inputs at once: `start`, `advance` to the end, then `finish`.
+    """A run on many inputs at once: `start`, `advance` to the end, then `finish`.
 
+    `lanes` inputs fill the vectors. Up to `machine.pool` keep them fuller where traces part ways.
     A run is the manifest's `prepare` step, which is not counted, and then all its `calls`.
     """
 

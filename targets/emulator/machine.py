@@ -81,7 +81,10 @@ class Peripherals(Protocol):
 
 
 class Machine:
-    """Call `start`, set registers and memory, then `run` until `finished`. For one thread."""
+    """Call `start`, set registers and memory, then `run` until `finished`. For one thread.
+
+    It runs up to `pool` traces, `lanes` of them at a time. To the caller each is a lane of its own.
+    """
 
     def __init__(
         self,
@@ -245,6 +248,8 @@ class Machine:
 
     def attach_probes(self, heard: Sequence[bool]) -> None:
         """After `start`: log the changes of those of `native.ELEMENTS`, for `probes.probe`."""
+        if self._used > self.lanes:
+            raise ValueError(f"probes listen to at most {self.lanes} traces, not {self._used}")
         if not self._library.probes_attach(self.handle, sum(on << i for i, on in enumerate(heard))):
             raise MemoryError
 

@@ -19,7 +19,8 @@ void free_pages(void *pages, size_t size)
 
 void *zero_pages(size_t size)
 {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE; /* Most pages are never touched. */
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
     return pages == MAP_FAILED ? NULL : pages;
 }
 
