@@ -16,7 +16,6 @@ void begin_values(Machine *m)
         if (agrees(m, &m->r[i]))
             m->values[i] = shared(leading(m, &m->r[i]));
     m->free = ALL_SLOTS;
-    m->leakage.compared[0].bits = 0;
 }
 
 INLINE void save(Machine *m, unsigned first, unsigned end, Row lanes)
@@ -49,7 +48,6 @@ void free_slots(Machine *m)
 {
     m->free =
         ALL_SLOTS & ~slots_among(m, m->values, PC) & ~slots_among(m, m->values + LATCHED, CELL);
-    m->leakage.compared[0].bits = 0;
 }
 
 INLINE Value keep(Machine *m, const Row *source, bool copies)

@@ -77,9 +77,7 @@ typedef struct {
     Levels *now, *full; /* This cycle's place in `stage`, and where that must be emptied. */
     int16_t *response;  /* Its place in `responses`. A Run of zeros lies on each side of one. */
     Fetch fetch;        /* Of an instruction that has yet to spend a cycle. */
-    Value compared[2];  /* The last two values on a bus that were compared, */
-    Levels distance;    /* and in how many bits they differ. */
-    Lags current;       /* This cycle's response so far. */
+    _Alignas(64) Lags current; /* This cycle's response so far. */
     int16_t responses[(STAGE + 2) * (ECHO + RUN) + 2 * REACH];
     Levels stage[STAGE + REACH + RUN];
 } Leakage;

@@ -51,27 +51,15 @@ INLINE Row differences(Value one, Value other)
                               : *row_at(one) ^ *row_at(other);
 }
 
-/* A value often follows the same one on several elements, so the last distance is kept. That is so
- * only for a bus, since what the others hold can be a view of a row that changes. */
 void leak_change(Machine *m, Element element, Value before, Value after)
 {
-    Leakage *leakage = &m->leakage;
     const Tap *taps = m->control.weights.terms[element].distance_taps;
     if (RARELY(is_shared(before) && is_shared(after)))
         return leak_numbers(m, element, before, after, m->control.weights.reach);
     if (element < SHADOW_A)
         add_weight(m, element, after);
-    if (RARELY(before.bits == after.bits || !taps->weight[1]))
-        return;
-    if (RARELY(before.bits == leakage->compared[0].bits && after.bits == leakage->compared[1].bits))
-        return add_counts(m, taps, leakage->distance);
-    Levels counts = count_levels(m, differences(before, after));
-    if (element < SHADOW_A) {
-        leakage->compared[0] = before;
-        leakage->compared[1] = after;
-        leakage->distance = counts;
-    }
-    add_counts(m, taps, counts);
+    if (!RARELY(before.bits == after.bits || !taps->weight[1]))
+        add_counts(m, taps, count_levels(m, differences(before, after)));
 }
 
 static void add_active(Machine *m, const Tap *taps, const Row *bits)
