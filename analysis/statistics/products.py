@@ -12,7 +12,8 @@ from leaklab.analysis.statistics.accumulator import Arrays, Composite
 from leaklab.analysis.statistics.welch import Estimate
 
 _BLOCK = 4096  # Traces that are multiplied in single precision, between sums in double.
-_CACHED, _FEWEST_CODES = 32, 256  # Traces.
+_CACHED = 32  # Traces.
+_FEWEST_CODES = 256  # Traces, for the roundings of their squares to cancel.
 _ROUNDING = 1e-4  # As in `welch`, for that precision.
 
 Floats = NDArray[np.float64]
@@ -42,6 +43,7 @@ class Products:
         if not len(batch):
             return
         blocks = np.array_split(batch, -(-len(batch) // _BLOCK))
+        # For the powers of a block, as floats or as `add_code_products` lays them out.
         room = np.empty((len(self._pivot) + 64) * (2 * len(blocks[0]) + 64), np.float32)
         for rows in blocks:
             with np.errstate(all="ignore"):
@@ -110,8 +112,8 @@ class Products:
         scale = np.maximum(rows.max(axis=0) - pivot, pivot - rows.min(axis=0))
         scale = np.where(scale == 0, 1, scale)
         sides = [*zip(*map(self._sides, (rows, pivot, scale)), strict=True)]
-        left = _scaled_powers(*sides[0], room)
-        sums = left.T @ (_scaled_powers(*sides[1], room[left.size :]) if self._has_right else left)
+        left = _scaled_powers(room, *sides[0])
+        sums = left.T @ (_scaled_powers(room[left.size :], *sides[1]) if self._has_right else left)
         x_scale, y_scale = (np.r_[1, it, it * it] for it in self._sides(scale.astype(np.float64)))
         self._call("add_scaled", *sums.shape, arrays=(sums, x_scale, y_scale))
 
@@ -189,7 +191,6 @@ def _mean_step(rows: NDArray[Any]) -> Floats:
 
 
 def _are_codes(rows: NDArray[Any]) -> bool:
-    """Enough of them for the roundings of their squares to cancel."""
     return len(rows) >= _FEWEST_CODES and np.can_cast(rows.dtype, np.int16)
 
 
@@ -198,7 +199,7 @@ def _exact_type(rows: NDArray[Any]) -> np.dtype[Any]:
 
 
 def _scaled_powers(
-    rows: NDArray[Any], pivot: NDArray[Any], scale: NDArray[Any], room: Singles
+    room: Singles, rows: NDArray[Any], pivot: NDArray[Any], scale: NDArray[Any]
 ) -> Singles:
     """(1, x, x²) for each row, where x is (row - pivot) / scale, at the start of `room`."""
     powers = room[: len(rows) * (1 + 2 * len(pivot))].reshape(len(rows), -1)
