@@ -228,6 +228,7 @@ class Call:
         self.lanes = self.machine.lanes
         self._inputs: Sequence[Values] = []
         self._calls_left = np.zeros(0, int)
+        self._repeats = device.firmware.target.implementation.manifest.calls > 1
         self.prepared: Callable[[], None] = lambda: None
         """Called after the `prepare` step."""
         self.passed: Callable[[Sequence[Argument]], None] = lambda arguments: None
@@ -280,7 +281,7 @@ class Call:
         """As `Machine.run`. A lane that returns goes straight on with its next call."""
         machine = self.machine
         machine.run(cycles)
-        while self._calls_left.any():
+        while self._repeats and self._calls_left.any():
             again = (machine.pc == native.FINISHED) & (self._calls_left > 0)
             if not again.any():
                 break
@@ -294,12 +295,11 @@ class Call:
 
     def advance(self, cycles: int = WINDOW) -> bool:
         """Run one more window of cycles. False when every lane had already finished."""
-        machine = self.machine
-        running = ~machine.finished
-        if not running.any():
+        machine, furthest = self.machine, self.machine.furthest
+        if furthest is None:
             return False
-        if (machine.cycles[running] >= self._limit).any():
-            lane = int(running.argmax())
+        if furthest >= self._limit:
+            lane = int(machine.finished.argmin())
             cause = (
                 f"an endless loop (no return within {self._limit:,} cycles, "
                 "a limit that --max-cycles changes)"

@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -112,7 +113,8 @@ class Machine:
         self._raised: BaseException | None = None
         self._events: NDArray[Any] | None = None
         self._used = self._window = 0
-        self._before = np.zeros(0, np.int64)
+        self._before = np.zeros(self.pool, np.int64)
+        self._control.before = self._before.ctypes.data
         self.samples_per_cycle = samples_per_cycle
         if model:
             self._attach(model, load_core(core))
@@ -134,7 +136,6 @@ class Machine:
         self._used, self._window = lanes, 0
         if keep:
             self.seed[:] = seed
-        self._before = np.zeros(lanes, np.int64)
 
     def run(self, cycles: int = WINDOW) -> None:
         """Run each lane for `cycles` more, or to its end or a `pause`. Raises MachineFault.
@@ -143,7 +144,6 @@ class Machine:
         """
         if cycles > (WINDOW if self._control.levels or self._control.events else 1 << 30):
             raise ValueError(f"a window of {cycles} cycles is too long")
-        self._before += self.window_cycles
         self._window = cycles
         self._library.machine_run(self.handle, cycles)
         self._raise_fault()
@@ -199,7 +199,13 @@ class Machine:
     def cycles(self) -> NDArray[np.int64]:
         """Each lane's cycles since `start`."""
         spent = self._rows[native.CYCLES, : self._used].astype(np.int64)
-        return np.asarray(self._before + spent + self.hidden_cycles, np.int64)
+        return np.asarray(self._before[: self._used] + spent + self.hidden_cycles, np.int64)
+
+    @property
+    def furthest(self) -> int | None:
+        """The most `cycles` of a lane that has not `finished`, if there is one."""
+        cycles: int = self._library.machine_furthest(self.handle)
+        return None if cycles < 0 else cycles
 
     @property
     def hidden_cycles(self) -> NDArray[np.uint32]:
@@ -232,19 +238,13 @@ class Machine:
         Each row is valid for its lane's `window_cycles`, times the samples per cycle. The array
         is reused by the next call.
         """
-        numbers = np.array(traces, np.uint64)
-        if not self._control.levels or len(numbers) != self._used:
+        if not self._control.levels or len(traces) != self._used:
             raise ValueError("samples need a model, and a trace number for each lane")
-        self._library.machine_digitise(
-            self.handle,
-            ctypes.byref(self._chain),
-            seed,
-            numbers.ctypes.data,
-            int(self._before.max()) & 0xFFFFFFFF,
-            self._codes.ctypes.data,
-            self._codes.shape[1],
+        numbers = array("Q", traces).tobytes()
+        cycles = self._library.machine_digitise(
+            self.handle, self._chain, seed, numbers, *self._room
         )
-        return self._codes[: self._used, : int(self.window_cycles.max()) * self.samples_per_cycle]
+        return self._codes[: self._used, : cycles * self.samples_per_cycle]
 
     def attach_probes(self, heard: Sequence[bool]) -> None:
         """After `start`: log the changes of those of `native.ELEMENTS`, for `probes.probe`."""
@@ -316,6 +316,7 @@ class Machine:
         self._control.levels = self._levels.ctypes.data
         # Spare columns take the last block of codes, and keep rows from sharing cache sets.
         self._codes = np.zeros((self.pool, WINDOW * self.samples_per_cycle + 96), np.int16)
+        self._room = self._codes.ctypes.data, self._codes.shape[1]
 
     def _copy(self, write: bool, address: int, data: NDArray[np.uint8]) -> None:
         size = data.shape[1]

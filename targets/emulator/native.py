@@ -84,6 +84,7 @@ Control = _struct(
     "fault fault_lane fault_pc fault_detail stack_limit lowest_sp paused stride events_used",
     gated=c_uint32,
     levels=c_void_p,
+    before=c_void_p,
     events=c_void_p,
     peripherals=PeripheralHook,
     core=Core,
@@ -136,14 +137,15 @@ _SIGNATURES = {
     "machine_free": (None, _MACHINE),
     "machine_states": (POINTER(c_uint32), _MACHINE),
     "machine_clock": (c_uint32, _MACHINE),
+    "machine_furthest": (ctypes.c_int64, _MACHINE),
     "machine_map": (c_bool, _MACHINE, c_uint32, c_uint32, c_uint32, c_char_p),
     "machine_copy": (c_bool, _MACHINE, c_bool, c_uint32, c_uint32, c_void_p),
     "machine_start": (None, _MACHINE, c_uint32, c_uint32, c_uint32, c_bool),
     "machine_resume": (None, _MACHINE),
     "machine_run": (None, _MACHINE, c_uint32),
     "machine_digitise": (
-        *(None, _MACHINE, POINTER(Chain), c_uint64),
-        *(c_void_p, c_uint32, c_void_p, ctypes.c_size_t),
+        *(c_uint32, _MACHINE, POINTER(Chain), c_uint64),
+        *(c_char_p, c_void_p, ctypes.c_size_t),
     ),
 }
 _PROBE_SIGNATURES = {
@@ -193,7 +195,7 @@ def load(path: Path) -> Any:
     """Short calls keep the interpreter's lock: getting it back would take longer than they do."""
     loaded: Any = ctypes.CDLL(str(path))
     loaded.lanes, loaded.pool = _check_mirror(loaded, path)
-    for name in ("machine_start", "machine_copy", "machine_clock"):
+    for name in ("machine_start", "machine_copy", "machine_clock", "machine_furthest"):
         setattr(loaded, name, getattr(ctypes.PyDLL(str(path)), name))
     signatures = _SIGNATURES | (_TAINT_SIGNATURES if loaded.lanes == 1 else _PROBE_SIGNATURES)
     for name, (result, *arguments) in signatures.items():

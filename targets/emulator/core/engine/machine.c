@@ -63,11 +63,25 @@ EXPORT uint32_t machine_clock(const Machine *m)
     return m->r[CYCLES][0] + m->elapsed;
 }
 
+/* The most cycles that a trace has spent which has more to run or to give; -1 if none has. */
+EXPORT int64_t machine_furthest(const Machine *m)
+{
+    int64_t most = -1;
+    for (size_t trace = 0; trace < m->traces; trace++) {
+        const uint32_t *state = state_of(m, trace);
+        int64_t cycles = m->control.before[trace] + state[CYCLES] + state[HIDDEN];
+        if ((state[NEXT_PC] != FINISHED || state[CYCLES] > m->window) && cycles > most)
+            most = cycles;
+    }
+    return most;
+}
+
 /* Forget everything but the memory map, and with `keep` the memory. The first `traces` of the pool
  * are then ready to call `pc`. */
 EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned traces, bool keep)
 {
     m->traces = traces;
+    m->window = 0;
     if (!keep)
         reset_memory(m);
     memset(m->straying, 0, sizeof m->straying);
@@ -76,6 +90,7 @@ EXPORT void machine_start(Machine *m, uint32_t pc, uint32_t sp, unsigned traces,
     m->control.lowest_sp = sp;
     for (size_t trace = 0; trace < traces; trace++) {
         uint32_t *state = memset(state_of(m, trace), 0, ROWS * sizeof *state);
+        m->control.before[trace] = 0;
         state[SP] = sp;
         state[LR] = FINISHED | 1;
         state[NEXT_PC] = pc & ~1u;

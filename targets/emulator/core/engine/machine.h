@@ -62,6 +62,7 @@ typedef struct {
     uint32_t stride, events_used;
     uint32_t gated;  /* If not 0, triggers count, and a lane stops after so many HIDDEN cycles. */
     int16_t *levels; /* `stride` for each trace of the pool; NULL leaves leakage out. */
+    int64_t *before; /* For each trace of the pool, its cycles in earlier windows. */
     Event *events;   /* Room for two a cycle, or NULL. For a single lane only. */
     Peripherals *peripherals; /* Or NULL. For a single lane only. */
     Core core;

@@ -184,6 +184,7 @@ static void carry_over(Machine *m)
         uint32_t *cycles = state_of(m, trace) + CYCLES;
         uint32_t used = *cycles < m->window ? *cycles : m->window;
         *cycles -= used;
+        m->control.before[trace] += used;
         if (m->control.levels) {
             int16_t *levels = trace_of(m, trace) - HISTORY;
             size_t phases = m->control.weights.phases;

@@ -129,15 +129,19 @@ static void digitise(Chain chain, unsigned phases, uint64_t key, const int16_t *
     }
 }
 
-/* Digitise the window that has just run. The pool's trace i has the number numbers[i], and fills
- * row i of `codes`. */
-EXPORT void machine_digitise(const Machine *m, const Chain *chain, uint64_t seed,
-                             const uint64_t *numbers, uint32_t first, int16_t *codes, size_t stride)
+/* Digitise the window that has just run, and return the most cycles that a trace has in it. The
+ * pool's trace i has the number numbers[i], and fills row i of `codes`. */
+EXPORT uint32_t machine_digitise(const Machine *m, const Chain *chain, uint64_t seed,
+                                 const uint64_t *numbers, int16_t *codes, size_t stride)
 {
     unsigned phases = m->control.weights.phases, ahead = m->control.weights.lead * phases;
+    uint32_t longest = 0;
     for (size_t i = 0; i < m->traces; i++) {
         uint32_t spent = state_of(m, i)[CYCLES], cycles = spent < m->window ? spent : m->window;
         uint64_t key = mix(mix(seed + 0x9E3779B97F4A7C15u) + numbers[i]);
-        digitise(*chain, phases, key, trace_of(m, i) + ahead, first, cycles, codes + i * stride);
+        digitise(*chain, phases, key, trace_of(m, i) + ahead, m->control.before[i], cycles,
+                 codes + i * stride);
+        longest = cycles > longest ? cycles : longest;
     }
+    return longest;
 }
