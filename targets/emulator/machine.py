@@ -1,6 +1,5 @@
 """A Cortex-M core, or many in lockstep, with a memory map. It knows nothing of files or calls."""
 
-import ctypes
 import weakref
 from array import array
 from collections.abc import Iterable, Sequence
