@@ -12,7 +12,7 @@ Step = Callable[[], float]
 """Does some work, and says how much."""
 
 PEER = "peer"
-_ROUNDS = 5
+_ROUNDS = 9
 
 
 @dataclass(frozen=True)

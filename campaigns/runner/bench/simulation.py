@@ -35,7 +35,7 @@ from leaklab.targets.operations import Values
 from leaklab.targets.support.errors import LeaklabError
 from leaklab.targets.support.parallel import core_count
 
-_AUDIT_ROUNDS = 3
+_AUDIT_ROUNDS = 5
 _PEER_SHARE = 25  # The peer's audit takes one trace for so many of leaklab's.
 _MODULUS = None  # The default, of 256 bits.
 _RAINBOW_MODULUS = "1fffffffffffffff"  # A trace of 256 bits would take it 10 seconds.
