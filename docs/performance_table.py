@@ -39,7 +39,7 @@ def measure() -> dict[str, Any]:
         "cores": os.cpu_count(),
         "busy": os.getloadavg()[0] > (os.cpu_count() or 1),
         "versions": {name: version(name) for name in ("unicorn", "scalib")},
-        "rows": list(leaklab.bench(every_width=True, seconds=3)),
+        "rows": list(leaklab.bench(every_width=True)),
     }
 
 
