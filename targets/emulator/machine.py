@@ -249,7 +249,7 @@ class Machine:
         """After `start`: log the changes of those of `native.ELEMENTS`, for `probes.probe`."""
         if self._used > self.lanes:
             raise ValueError(f"probes listen to at most {self.lanes} traces, not {self._used}")
-        if not self._library.probes_attach(self.handle, sum(on << i for i, on in enumerate(heard))):
+        if not self._library.probes_attach(self.handle, _mask(heard)):
             raise MemoryError
 
     def detach_probes(self) -> None:
@@ -308,7 +308,7 @@ class Machine:
             model, core, self.samples_per_cycle, self.lanes
         )
         heard = (any(it.weight) or any(it.distance) for it in self._control.weights.terms)
-        self._control.heard = sum(on << i for i, on in enumerate(heard))
+        self._control.heard = _mask(heard)
         cycles = WINDOW + WINDOW // native.OVERRUN_SHARE + native.SLACK + model.lead + 2 * MAX_ECHO
         self._control.stride = native.HISTORY + cycles * model.samples_per_cycle
         self._levels = np.zeros((self.pool, self._control.stride), np.int16)
@@ -321,3 +321,8 @@ class Machine:
         size = data.shape[1]
         if not self._library.machine_copy(self.handle, write, address, size, data.ctypes.data):
             raise ValueError(f"no writable memory holds {size} bytes at {address:#010x}")
+
+
+def _mask(heard: Iterable[bool]) -> int:
+    """One bit for each of `native.ELEMENTS`."""
+    return sum(on << i for i, on in enumerate(heard))

@@ -61,9 +61,9 @@ INLINE bool add_codes(CodeSums *restrict sums, const int16_t *const *traces, con
     return widest < CODE_RANGE;
 }
 
-/* Write the sums of the powers up to 2 * order to rows `stride` apart, or add them to those. */
-INLINE void take_codes(const CodeSums *sums, double *rows, size_t stride, size_t width,
-                       size_t order, bool adds)
+/* Write the sums of the powers up to 2 * order to `rows`, or add them to those. */
+INLINE void take_codes(const CodeSums *sums, double rows[][MOST_CODES], size_t width, size_t order,
+                       bool adds)
 {
 #define SUM(product) __builtin_convertvector((Wide)UNZIP((*sums)[product]), Doubles)
     for (size_t i = 0; i < width; i += SPAN, sums++) {
@@ -74,7 +74,7 @@ INLINE void take_codes(const CodeSums *sums, double *rows, size_t stride, size_t
         }
         size_t at = span_start(i, width);
         for (size_t power = 0; power < 2 * order; power++) {
-            double *row = rows + power * stride;
+            double *row = rows[power];
             if (at == i && adds)
                 *(Doubles *)(row + i) += powers[power];
             else if (at == i)
@@ -96,7 +96,7 @@ INLINE bool sum_codes(double rows[][MOST_CODES], const int16_t *const *traces, s
         for (; done < count && done < began + CODE_TRACES; done += CODE_STEP)
             if (!add_codes(sums, traces + done, traces[0], width, order))
                 return false;
-        take_codes(sums, (double *)rows, MOST_CODES, width, order, began > 0);
+        take_codes(sums, rows, width, order, began > 0);
     }
     return true;
 }

@@ -16,6 +16,7 @@
 #define FINISHED 0xFFFFFFFEu /* The return address of the outermost call. */
 
 enum { MAX_REGIONS = 64, PAGE_WORDS = 16, VALUE_SLOTS = 56 };
+enum { STRAYS = CELL - SHADOW_A }; /* The elements from SHADOW_A, before CELL. */
 
 /* The pool is so many banks of LANES traces. */
 enum { BANKS = LANES > 1 ? 4 : 1, POOL = BANKS * LANES };
@@ -173,7 +174,7 @@ typedef struct {
     uint64_t free;
     Slot slots[VALUE_SLOTS];
 
-    Lanes straying[CELL - SHADOW_A]; /* Those in which a stray is the last thing in its latch. */
+    Lanes straying[STRAYS]; /* Those in which a stray is the last thing in its latch. */
     Leakage leakage;
 
     Region regions[MAX_REGIONS], *code, *data; /* The last two are the most recently used. */

@@ -1,6 +1,6 @@
 #include "pool.h"
 
-enum { STRAYS = CELL - SHADOW_A, LAG = 1500 /* Cycles. */ };
+enum { LAG = 1500 /* Cycles. */ };
 
 INLINE void copy_state(Machine *m, unsigned lane, unsigned first, unsigned end, bool leaves)
 {

@@ -63,7 +63,7 @@ INLINE Row register_row(const Machine *m, unsigned index)
     return row_of(register_view(m, index));
 }
 
-/* The same with a slot of its own, so that it can go on a bus. */
+/* A register with a slot of its own, so that it can go on a bus. */
 INLINE Value register_value(Machine *m, unsigned index)
 {
     Value value = register_view(m, index);

@@ -8,7 +8,6 @@
 
 enum {
     CHUNK = 1024,     /* Levels that go through all the steps together. */
-    WORDS = PART / 4, /* In a Part. */
     BLOCK = 4 * WORDS /* Samples for each turn of a loop. */
 };
 

@@ -8,6 +8,7 @@
 
 #include "../engine/part.h"
 
+enum { WORDS = PART / 4 };  /* In a Part. */
 enum { NOISE_GROUP = 128 }; /* Samples that are made together, in pairs half a group apart. */
 
 typedef float Floats __attribute__((vector_size(PART), may_alias));
@@ -27,15 +28,14 @@ INLINE Floats square_root(Floats x)
 #if __has_builtin(__builtin_elementwise_sqrt)
     return __builtin_elementwise_sqrt(x);
 #else
-    for (unsigned i = 0; i < PART / 4; i++)
+    for (unsigned i = 0; i < WORDS; i++)
         x[i] = __builtin_sqrtf(x[i]);
     return x;
 #endif
 }
 
-enum {
-    HALF = NOISE_GROUP / 4 / (PART / 4)
-}; /* The Floats of every other sample of half a group. */
+/* The Floats of every other sample of half a group. */
+enum { HALF = NOISE_GROUP / 4 / WORDS };
 
 #define EACH_PAIR(one, noise, groups)                                                              \
     for (Floats *group = noise; group < noise + 2 * HALF * groups; group += 2 * HALF)              \

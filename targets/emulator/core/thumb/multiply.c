@@ -29,9 +29,9 @@ INLINE Wide halfword_products(const Op *op, Row a, Row b)
 }
 
 /* The addend plus `product`, setting Q if that does not fit 32 bits. */
-INLINE Wide accumulate(Machine *m, const Op *op, Wide product)
+INLINE Wide accumulate(Machine *m, Row addend, Wide product)
 {
-    Wide sum = product + widen_signed((Signed)register_row(m, op->ra));
+    Wide sum = product + widen_signed((Signed)addend);
     note_saturation(m, (Row)(CONVERT(sum >> 32, Row) != bit_mask(CONVERT(sum, Row), 31)));
     return sum;
 }
@@ -49,10 +49,10 @@ INLINE Wide result_of(Machine *m, const Op *op, Row a, Row b, Row low, Row high)
 {
     switch (op->kind) {
     case MUL_HALVES:
-    case MUL_DUAL: return accumulate(m, op, halfword_products(op, a, b));
+    case MUL_DUAL: return accumulate(m, low, halfword_products(op, a, b));
     case MUL_WORD_HALF: {
         Wide product = widen_signed((Signed)a) * widen_signed(half(b, op->variant & TOP_B));
-        return accumulate(m, op, (Wide)((SignedWide)product >> 16));
+        return accumulate(m, low, (Wide)((SignedWide)product >> 16));
     }
     case MUL_HIGH: {
         Wide product = widen_signed((Signed)a) * widen_signed((Signed)b);

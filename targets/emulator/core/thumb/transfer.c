@@ -55,15 +55,6 @@ INLINE Value moved(Machine *m, const Op *op, Address address)
     return is_scattered(after) ? value_of(m, addresses(after)) : shared(after.first);
 }
 
-/* The same once the transfer is over. The address bus often holds it then, with its bits counted.
- */
-INLINE Value moved_after(Machine *m, const Op *op, Address address)
-{
-    bool on_bus =
-        is_scattered(address) && op->count == 1 && op->step == op->imm && m->control.heard;
-    return on_bus ? held(m, BUS_ADDRESS) : moved(m, op, address);
-}
-
 void execute_transfer(Machine *m, const Op *op)
 {
     unsigned size = op->width / 8, count = op->count;
@@ -98,7 +89,7 @@ void execute_transfer(Machine *m, const Op *op)
         else
             store_one(m, op, op->list[i], advanced(address, 4 * i));
         if (i == count - 1 && op->variant & WRITE_BACK && op->rn != SP)
-            write_register(m, op->rn, moved_after(m, op, address));
+            write_register(m, op->rn, moved(m, op, address));
         report_cycles(m, activity, 1);
     }
     if (RARELY(op->variant & INTERWORK))
